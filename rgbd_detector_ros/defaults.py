@@ -1,0 +1,4 @@
+"""Settings that Python, the command line and the node share."""
+
+MODEL = "cmac"
+SCORE_THRESHOLD = 0.4

@@ -1,0 +1,1 @@
+"""Cameras and frames. Units, encodings and byte order end here."""

@@ -1,0 +1,70 @@
+"""Frames from image files, and pictures to them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from rgbd_detector_ros.errors import InputError, blame
+from rgbd_detector_ros.frames.camera import Camera
+from rgbd_detector_ros.frames.decoding import depth_in_metres
+from rgbd_detector_ros.frames.frame import Frame
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+
+
+def find_images(rgb: Path, depth: Path | None) -> list[tuple[Path, Path | None]]:
+    """Colour files with their depth files. Either may be a folder, where stems must match."""
+    colours = _images_in(rgb) if rgb.is_dir() else [rgb]
+    if not colours:
+        raise InputError(f"{rgb}: no images here; give a folder of PNG or JPEG files")
+    if depth is None or not (depth.is_dir() or rgb.is_dir()):
+        return [(colour, depth) for colour in colours]
+    if not depth.is_dir():
+        raise InputError(f"{depth}: not a folder; a folder of colour images needs one of depth")
+    depths = {path.stem: path for path in _images_in(depth)}
+    for colour in colours:
+        if colour.stem not in depths:
+            raise InputError(f"{colour}: no depth for it; add {depth / colour.stem}.png")
+    return [(colour, depths[colour.stem]) for colour in colours]
+
+
+def read_frame(rgb: Path, depth: Path | None = None, camera: Camera | None = None) -> Frame:
+    if depth is not None and camera is None:
+        raise InputError(f"{depth}: depth needs intrinsics; give a camera file too")
+    # Depth is registered to the sensor's pixels, so an EXIF rotation must not turn only the colour.
+    flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if depth else 0)
+    colour = cv2.cvtColor(_read(rgb, flags), cv2.COLOR_BGR2RGB)
+    metres = read_depth(depth, camera) if depth and camera else None
+    with blame(rgb):
+        return Frame(colour, metres, camera)
+
+
+def read_depth(path: Path, camera: Camera) -> np.ndarray:
+    """Metres from a 16-bit PNG or TIFF in the camera's units, or from a float TIFF."""
+    stored = _read(path, cv2.IMREAD_UNCHANGED)
+    with blame(path):
+        return depth_in_metres(stored, camera.depth_units_per_metre)
+
+
+def write_picture(path: Path, rgb: np.ndarray) -> None:
+    if path.suffix.lower() not in IMAGE_SUFFIXES:
+        raise InputError(f"{path}: not an image name; end it with .png or .jpg")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tofile(path)
+
+
+def _images_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
+
+
+def _read(path: Path, flags: int) -> np.ndarray:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; check the path")
+    data = np.fromfile(path, np.uint8)
+    image = cv2.imdecode(data, flags) if data.size else None
+    if image is None:
+        raise InputError(f"{path}: damaged, or not an image; give a PNG, JPEG or TIFF file")
+    return image

@@ -1,0 +1,85 @@
+"""One checked moment of a camera: what the detector takes, wherever it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.frames.camera import Camera
+
+MAX_SIDE = 8192
+NEAREST_M, FARTHEST_M = 0.01, 65.0  # 65.535 m is a saturated 16-bit reading
+ASPECT_TOLERANCE = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Colour, and optionally depth registered to it. The images may differ in size, not in view."""
+
+    rgb: np.ndarray
+    """uint8 HxWx3."""
+    depth: np.ndarray | None = None
+    """Float metres along the optical axis; 0, NaN and infinities mean no reading."""
+    camera: Camera | None = None
+
+    def __post_init__(self) -> None:
+        rgb = self.rgb
+        if not isinstance(rgb, np.ndarray) or rgb.dtype != np.uint8 or rgb.shape[2:] != (3,):
+            raise InputError(f"colour is {_describe(rgb)}; give a uint8 HxWx3 array in RGB order")
+        check_size(*self.size)
+        if self.depth is None:
+            return
+        if self.camera is None:
+            raise InputError("depth needs intrinsics; give the camera too, or leave depth out")
+        check_depth(self.depth, self.camera)
+        _check_same_view("the colour image", self.size, self.camera)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height of the colour image."""
+        return self.rgb.shape[1], self.rgb.shape[0]
+
+
+def check_size(width: int, height: int) -> None:
+    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
+        raise InputError(f"the image is {width}x{height}; each side must be 1 to {MAX_SIDE} pixels")
+
+
+def check_depth(depth: np.ndarray, camera: Camera) -> None:
+    if not isinstance(depth, np.ndarray) or depth.dtype.kind != "f" or depth.ndim != 2:
+        raise InputError(
+            f"depth is {_describe(depth)}; give a float HxW array in metres "
+            "(divide millimetres by 1000)"
+        )
+    height, width = depth.shape
+    check_size(width, height)
+    _check_same_view("the depth image", (width, height), camera)
+
+
+def clean_depth(depth: np.ndarray) -> np.ndarray:
+    """float32 metres, with every kind of missing reading as 0."""
+    return np.where((depth > NEAREST_M) & (depth < FARTHEST_M), depth, 0).astype(np.float32)
+
+
+def resize_depth(depth: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Clean depth at another size. Pixels are picked, since blending invents surfaces at edges."""
+    readings = np.asarray(depth, np.float32)
+    return clean_depth(cv2.resize(readings, (width, height), interpolation=cv2.INTER_NEAREST_EXACT))
+
+
+def _check_same_view(name: str, size: tuple[int, int], camera: Camera) -> None:
+    width, height = size
+    if abs(width * camera.height / (height * camera.width) - 1) > ASPECT_TOLERANCE:
+        raise InputError(
+            f"{name} is {width}x{height} but the camera is {camera.width}x{camera.height}, "
+            "another shape; use depth registered to colour, and the colour camera's intrinsics"
+        )
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype} with shape {value.shape}"
+    return f"a {type(value).__name__}"

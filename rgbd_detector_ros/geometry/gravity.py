@@ -1,0 +1,63 @@
+"""Which way is up, from the normals [N, 3] of a room's floors and walls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+# Pitch is positive looking down. A wall seen at pitch p looks like a floor seen at p + 90 degrees,
+# so only a range of 90 degrees can be told apart from the image.
+_STARTING_PITCHES = (0.0, 22.0, 45.0, 68.0)
+_PITCH_RANGE = (-17.0, 78.0)
+_MAX_ROLL = 35.0
+_LEVEL_PRIOR = 0.002
+
+
+def pitched_up(degrees: float) -> np.ndarray:
+    """Up in the optical frame of a camera that looks down by this angle, without roll."""
+    pitch = np.radians(degrees)
+    return np.array([0.0, -np.cos(pitch), -np.sin(pitch)])
+
+
+def reference_up(normals: np.ndarray) -> np.ndarray:
+    """Gupta et al.'s estimate, which assumes a camera held about level."""
+    return _refine(pitched_up(0)[None], normals, [45] * 5 + [15] * 5, level_prior=0)[0]
+
+
+def estimate_up(normals: np.ndarray) -> np.ndarray:
+    """Refine several starting pitches, and keep the plausible one that explains most surfaces."""
+    starts = np.stack([pitched_up(pitch) for pitch in _STARTING_PITCHES])
+    ups = _refine(starts, normals, [25, 20, 15, 10, 10], _LEVEL_PRIOR)
+    pitch = np.degrees(np.arctan2(-ups[:, 2], -ups[:, 1]))
+    plausible = (pitch > _PITCH_RANGE[0]) & (pitch < _PITCH_RANGE[1])
+    plausible &= np.abs(ups[:, 0]) < np.sin(np.radians(_MAX_ROLL))
+    if not plausible.any():
+        return starts[0]
+    floors, walls = _sort_surfaces(ups, normals, 10)
+    # A floor fixes both angles of up and a wall only one, so it counts for more.
+    support = 1.5 * floors.sum(1) + walls.sum(1)
+    return ups[np.argmax(np.where(plausible, support, -1))]
+
+
+def _refine(
+    ups: np.ndarray, normals: np.ndarray, tolerances: Sequence[float], level_prior: float
+) -> np.ndarray:
+    """Turn each of ups [S, 3] to be most parallel to its floors and most square to its walls."""
+    scatter = (normals[:, :, None] * normals[:, None, :]).reshape(-1, 9)
+    for tolerance in tolerances:
+        floors, walls = _sort_surfaces(ups, normals, tolerance)
+        cost = ((walls.astype(np.float32) - floors) @ scatter).reshape(-1, 3, 3)
+        # What the surfaces leave open (one wall says nothing of roll) stays as it was.
+        cost = cost - (level_prior * len(normals) + 1e-3) * ups[:, :, None] * ups[:, None, :]
+        best = np.linalg.eigh(cost)[1][:, :, 0]
+        ups = best * np.copysign(1, (best * ups).sum(1, keepdims=True))
+    return ups
+
+
+def _sort_surfaces(
+    ups: np.ndarray, normals: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Masks [S, N] of the horizontal and the vertical surfaces, to a tolerance in degrees."""
+    cosine = np.abs(ups.astype(np.float32) @ normals.T)
+    return cosine > np.cos(np.radians(tolerance)), cosine < np.sin(np.radians(tolerance))

@@ -1,0 +1,106 @@
+"""Where the floor is: the plane that HHA measures heights and angles from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.frames.camera import Camera
+from rgbd_detector_ros.frames.frame import resize_depth
+from rgbd_detector_ros.geometry.gravity import estimate_up, reference_up
+from rgbd_detector_ros.geometry.normals import Surface
+
+HAND_HELD_HEIGHT_M = 1.3
+_SAMPLE_SIDE = 64
+_SMALL_SURFACE = Surface(radius=1)
+_REFERENCE_SURFACE = Surface()
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    up: np.ndarray
+    """Unit vector against gravity, in the optical frame."""
+    camera_height: float
+    """Metres above the floor."""
+
+
+def estimate_ground(
+    depth: np.ndarray,
+    camera: Camera,
+    up: ArrayLike | None = None,
+    camera_height: float | None = None,
+) -> Ground:
+    """Fit what is not given, for a camera at any height that is pitched -15 to 75 degrees."""
+    up, camera_height = _checked(up, camera_height)
+    if up is None or camera_height is None:
+        shrink = _SAMPLE_SIDE / max(depth.shape)
+        height, width = (max(1, round(side * shrink)) for side in depth.shape)
+        points, normals = _readings(_SMALL_SURFACE, resize_depth(depth, width, height), camera)
+        if up is None:
+            up = estimate_up(normals)
+        if camera_height is None:
+            camera_height = _distance_to_floor(-points @ up, normals @ up)
+    return Ground(up, camera_height)
+
+
+def reference_ground(
+    depth: np.ndarray,
+    camera: Camera,
+    up: ArrayLike | None = None,
+    camera_height: float | None = None,
+) -> Ground:
+    """Fill in what is not given by Gupta et al.'s rules for a hand-held camera. Depth is clean."""
+    up, camera_height = _checked(up, camera_height)
+    if up is None or camera_height is None:
+        points, normals = _readings(_REFERENCE_SURFACE, depth, camera)
+        if up is None:
+            up = reference_up(normals[:: max(1, len(normals) // 20_000)])
+        if camera_height is None:
+            lowest = float(np.max(-points @ up, initial=0))
+            camera_height = lowest if lowest >= 0.9 else HAND_HELD_HEIGHT_M
+    return Ground(up, camera_height)
+
+
+def _distance_to_floor(drops: np.ndarray, facing_up: np.ndarray) -> float:
+    """The floor is the lowest sizeable level surface, unless much of the scene lies below it."""
+    if not len(drops):
+        return HAND_HELD_HEIGHT_M
+    level = np.sort(drops[(facing_up > np.cos(np.radians(20))) & (drops > 0.05)])
+    slab_m = 0.04 + 0.03 * level
+    slab_starts = np.searchsorted(level, level - slab_m)
+    slab_sizes = np.arange(1, len(level) + 1) - slab_starts
+    sizeable = np.flatnonzero(slab_sizes >= max(3, 0.005 * len(drops)))
+    lowest_seen = float(np.quantile(drops, 0.98))
+    if len(sizeable):
+        lowest = sizeable[-1]
+        floor = float(np.median(level[np.abs(level - level[lowest]) < 1.5 * slab_m[lowest]]))
+        if lowest_seen < floor + 0.15:
+            return floor
+    return max(lowest_seen, HAND_HELD_HEIGHT_M)
+
+
+def _readings(surface: Surface, depth: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """Points and normals [N, 3] of the pixels that have a reading."""
+    intrinsics = torch.tensor([camera.resized(depth.shape[1], depth.shape[0]).intrinsics])
+    with torch.inference_mode():
+        maps = surface(torch.from_numpy(depth)[None], intrinsics.float())
+    valid = depth.ravel() > 0
+    points, normals = (each.numpy().reshape(3, -1).compress(valid, axis=1).T for each in maps)
+    return points, normals
+
+
+def _checked(
+    up: ArrayLike | None, camera_height: float | None
+) -> tuple[np.ndarray | None, float | None]:
+    if camera_height is not None and not 0 <= camera_height < np.inf:
+        raise InputError(f"camera_height is {camera_height}; give metres above the floor")
+    if up is None:
+        return None, camera_height
+    vector = np.asarray(up, float)
+    if vector.shape != (3,) or not 0 < np.linalg.norm(vector) < np.inf:
+        raise InputError(f"up is {up}; give a direction in the optical frame, such as (0, -1, 0)")
+    return vector / np.linalg.norm(vector), camera_height

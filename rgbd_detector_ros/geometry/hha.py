@@ -1,0 +1,58 @@
+"""HHA (Gupta et al., 2014): horizontal disparity, height above the floor, angle with gravity."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from rgbd_detector_ros.frames.camera import Camera
+from rgbd_detector_ros.frames.frame import check_depth, clean_depth
+from rgbd_detector_ros.geometry.ground import Ground, reference_ground
+from rgbd_detector_ros.geometry.normals import Surface
+
+
+class HHA(nn.Module):
+    """The per-pixel encoding. It needs float32, whatever the network behind it uses."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.surface = Surface()
+
+    def forward(self, depth: Tensor, view: Tensor) -> Tensor:
+        """Clean depth [B, H, W] and `pack_view` [B, 8] to levels [B, 3, H, W], 0 at holes."""
+        points, normals = self.surface(depth, view[:, :4])
+        up, camera_height = view[:, 4:7, None, None], view[:, 7, None, None]
+        disparity = 310 / depth.clamp(min=1)
+        height = 100 * ((points * up).sum(1) + camera_height)
+        angle = 38 + torch.acos((normals * up).sum(1).clamp(-1, 1)) * (180 / math.pi)
+        levels = torch.stack([disparity, height, angle], 1).clamp(0, 255)
+        return levels * (depth > 0).float()[:, None]
+
+
+def pack_view(camera: Camera, ground: Ground) -> np.ndarray:
+    """fx, fy, cx, cy, the three components of up, and the camera's height."""
+    return np.array([*camera.intrinsics, *ground.up, ground.camera_height], np.float32)
+
+
+def encode_hha(
+    depth_m: np.ndarray,
+    camera: Camera,
+    up: ArrayLike | None = None,
+    camera_height: float | None = None,
+) -> np.ndarray:
+    """Encode depth in metres as uint8 HxWx3; pixels without a reading are black.
+
+    `up` (in the optical frame) and `camera_height` (metres) are by default found by the
+    reference's rules, which suit a level, hand-held camera. `estimate_ground` suits a robot's.
+    """
+    check_depth(depth_m, camera)
+    depth = clean_depth(depth_m)
+    camera = camera.resized(depth.shape[1], depth.shape[0])
+    view = pack_view(camera, reference_ground(depth, camera, up, camera_height))
+    with torch.inference_mode():
+        levels = HHA()(torch.from_numpy(depth)[None], torch.from_numpy(view)[None])
+    return levels[0].round().byte().permute(1, 2, 0).contiguous().numpy()

@@ -1,0 +1,60 @@
+"""Points and surface normals from depth, in torch so that they run on any device and export."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+# Keeps the fit solvable where the readings in a window lie on one line.
+_RIDGE = 1e-4
+
+
+class Surface(nn.Module):
+    """Fits a plane to the readings in a square window around every pixel.
+
+    A plane's inverse depth is linear in the pixel's position, so the least-squares fit needs only
+    windowed sums, which are separable filters. Holes have zero weight in them.
+    """
+
+    along_rows: Tensor
+    along_columns: Tensor
+
+    def __init__(self, radius: int = 3) -> None:
+        super().__init__()
+        self.radius = radius
+        offsets = torch.arange(-radius, radius + 1, dtype=torch.float32)
+        powers = torch.stack([offsets**0, offsets, offsets**2])
+        # Sums of 1, u, v, uu, uv, vv over the readings, then of w, wu, wv (w is inverse depth).
+        of_u, of_v = [0, 1, 0, 2, 1, 0, 0, 1, 0], [0, 0, 1, 0, 1, 2, 0, 0, 1]
+        self.register_buffer("along_rows", powers[of_u][:, None, None, :], persistent=False)
+        self.register_buffer("along_columns", powers[of_v][:, None, :, None], persistent=False)
+
+    def forward(self, depth: Tensor, intrinsics: Tensor) -> tuple[Tensor, Tensor]:
+        """Clean depth [B, H, W] and (fx, fy, cx, cy) [B, 4] to points and normals, [B, 3, H, W].
+
+        Normals have unit length and face the camera. At holes they mean nothing.
+        """
+        fx, fy, cx, cy = intrinsics[:, :, None, None].unbind(1)
+        x = (torch.arange(depth.shape[2], device=depth.device).float() - cx) / fx
+        y = (torch.arange(depth.shape[1], device=depth.device).float()[:, None] - cy) / fy
+        points = torch.stack([x * depth, y * depth, depth], 1)
+
+        centre, slope_u, slope_v = self._fit_inverse_depth(depth)
+        a, b = slope_u * fx, slope_v * fy
+        c = centre - a * x - b * y
+        scale = -torch.rsqrt(a * a + b * b + c * c + 1e-12)
+        return points, torch.stack([a * scale, b * scale, c * scale], 1)
+
+    def _fit_inverse_depth(self, depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The fitted value at each pixel, and its change per pixel to the right and down."""
+        valid = (depth > 0).float()
+        sums = torch.stack([valid] * 6 + [valid / depth.clamp(min=1e-3)] * 3, 1)
+        sums = nn.functional.conv2d(sums, self.along_rows, padding=(0, self.radius), groups=9)
+        sums = nn.functional.conv2d(sums, self.along_columns, padding=(self.radius, 0), groups=9)
+        u, v, uu, uv, vv, w, wu, wv = (sums[:, 1:] / sums[:, :1].clamp(min=1)).unbind(1)
+        uu, uv, vv = uu - u * u + _RIDGE, uv - u * v, vv - v * v + _RIDGE
+        wu, wv = wu - w * u, wv - w * v
+        determinant = (uu * vv - uv * uv).clamp(min=_RIDGE**2)
+        slope_u = (wu * vv - wv * uv) / determinant
+        slope_v = (wv * uu - wu * uv) / determinant
+        return w - slope_u * u - slope_v * v, slope_u, slope_v
