@@ -1,0 +1,1 @@
+"""Running a trained network: weights files, engines and the Detector."""

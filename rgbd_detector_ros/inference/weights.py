@@ -1,0 +1,129 @@
+"""The weights file: safetensors, with everything needed to rebuild the network in its metadata."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from rgbd_detector_ros.errors import InputError, blame
+from rgbd_detector_ros.networks.architecture import Architecture
+from rgbd_detector_ros.networks.cmac.network import CMAC
+from rgbd_detector_ros.networks.pretrained import DINOV2_SMALL
+
+FORMAT_VERSION = 1
+_VERSION_KEY, _DESCRIPTION_KEY = "rgbd_detector_format", "description"
+_FROZEN_PREFIX, _RANGES_PREFIX = "streams.colour.", "int8_ranges."
+
+
+class Description(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    network: Literal["cmac"] = "cmac"
+    backbone: Literal["facebook/dinov2-small"] = "facebook/dinov2-small"
+    preprocessing: Literal["letterbox, hha"] = "letterbox, hha"
+    architecture: Architecture
+    classes: tuple[str, ...] = Field(min_length=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """The trained parts of a network. The frozen colour stream is not among them."""
+
+    description: Description
+    tensors: dict[str, Tensor]
+    int8_ranges: dict[str, Tensor] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, network: CMAC, description: Description) -> Weights:
+        """A snapshot, rounded to the half precision that is stored."""
+        tensors = {
+            name: (tensor.half() if tensor.dim() > 1 else tensor.clone()).cpu().contiguous()
+            for name, tensor in network.state_dict().items()
+            if not name.startswith(_FROZEN_PREFIX)
+        }
+        return cls(description, tensors)
+
+    @classmethod
+    def load(cls, model: str | Path) -> Weights:
+        """Read a shipped model by name, or a file."""
+        path = find_model(model)
+        with blame(path):
+            try:
+                with safe_open(path, "pt") as file:
+                    description = _read_description(file.metadata() or {})
+                    tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            except SafetensorError as error:
+                raise InputError(
+                    f"cut short, or not a safetensors file ({error}); "
+                    "give a model.safetensors written by `rgbd-detector train`"
+                ) from error
+        ranges = {
+            name.removeprefix(_RANGES_PREFIX): tensors.pop(name)
+            for name in list(tensors)
+            if name.startswith(_RANGES_PREFIX)
+        }
+        return cls(description, tensors, ranges)
+
+    def save(self, path: Path) -> None:
+        metadata = {
+            _VERSION_KEY: str(FORMAT_VERSION),
+            _DESCRIPTION_KEY: self.description.model_dump_json(),
+        }
+        draft = path.with_suffix(".partial")
+        draft.write_bytes(save(self._stored_tensors(), metadata))
+        draft.replace(path)
+
+    def fingerprint(self) -> str:
+        content = self.description.model_dump_json().encode() + save(self._stored_tensors())
+        return hashlib.sha256(content).hexdigest()
+
+    def _stored_tensors(self) -> dict[str, Tensor]:
+        ranges = {_RANGES_PREFIX + name: each for name, each in self.int8_ranges.items()}
+        return self.tensors | ranges
+
+    def build(self, random_backbone: bool = False) -> CMAC:
+        """The float32 network on the CPU. A random backbone needs no download, and finds nothing."""
+        network = CMAC(self.description.architecture, len(self.description.classes))
+        if not random_backbone:
+            network.streams.colour.load_published(DINOV2_SMALL.load())
+        frozen = network.streams.colour.state_dict(prefix=_FROZEN_PREFIX)
+        try:
+            network.load_state_dict(self.tensors | frozen)
+        except RuntimeError as error:
+            raise InputError(
+                f"the weights do not fit the architecture they name; copy the file again. {error}"
+            ) from error
+        return network.eval()
+
+
+def find_model(model: str | Path) -> Path:
+    folder = Path(str(files("rgbd_detector_models")))
+    shipped = {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+    path = shipped.get(str(model), Path(model).expanduser())
+    if not path.is_file():
+        raise InputError(
+            f"no model {str(model)!r}; choose {', '.join(shipped)}, or the path of a weights file"
+        )
+    return path
+
+
+def _read_description(metadata: dict[str, str]) -> Description:
+    version = metadata.get(_VERSION_KEY)
+    if version is None:
+        raise InputError("another program's weights; give a file written by `rgbd-detector train`")
+    if version != str(FORMAT_VERSION):
+        raise InputError(
+            f"weights format {version}, but this release reads {FORMAT_VERSION}; upgrade the package"
+        )
+    try:
+        return Description.model_validate_json(metadata.get(_DESCRIPTION_KEY, ""))
+    except ValueError as error:
+        raise InputError(f"an unknown network; upgrade the package. {error}") from error

@@ -1,0 +1,49 @@
+"""Attention-based global context (section III-B)."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from rgbd_detector_ros.networks.layers import perceptron
+
+
+class GlobalContext(nn.Module):
+    """An LSTM that, for each proposal, looks over the whole image several times."""
+
+    def __init__(self, channels: int, size: int, steps: int, outputs: int) -> None:
+        super().__init__()
+        self.steps = steps
+        state = 2 * channels
+        self.init_c = perceptron(channels, state, state)
+        self.init_h = perceptron(channels, state, state)
+        self.gates = nn.Linear(state + 2 * channels, 4 * state)  # T
+        self.query = perceptron(state, state, channels)
+        self.key = nn.Linear(channels, channels, bias=False)
+        self.places = nn.Parameter(0.1 * torch.randn(size * size, channels))
+        self.output = nn.Sequential(perceptron(channels, outputs, outputs), nn.ReLU())
+
+    def forward(self, slices: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+        """Global slices [B, K K, D] and proposals' z [B, N, D] to F_G and attention [B, N, K K]."""
+        mean = slices.mean(1, keepdim=True)
+        c, h = self.init_c(mean), self.init_h(mean)  # eqs. 10, 11
+        keys = self.key(slices) + self.places
+        x = self.attend(h, keys) @ slices
+        h, x = (each.expand(-1, z.shape[1], -1) for each in (h, x))
+        for _ in range(self.steps):
+            h, c = self.step(h, c, x, z)
+            alpha = self.attend(h, keys)
+            x = alpha @ slices  # eq. 9
+        return self.output(x), alpha
+
+    def step(self, h: Tensor, c: Tensor, x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+        i, f, o, g = self.gates(torch.cat([h, x, z], 2)).chunk(4, 2)  # eq. 4
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()  # eq. 5
+        return o.sigmoid() * c.tanh(), c  # eq. 6
+
+    def attend(self, h: Tensor, keys: Tensor) -> Tensor:
+        """Eqs. 7 and 8. With `places` alone as keys this is the paper's perceptron.
+
+        Adding each slice's content lets a proposal look for a bed, not only for the lower left.
+        """
+        return (self.query(h) @ keys.transpose(1, 2) * keys.shape[2] ** -0.5).softmax(2)

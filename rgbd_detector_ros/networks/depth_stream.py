@@ -1,0 +1,52 @@
+"""The depth stream: the first five blocks of a ResNet-18, reading HHA."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from rgbd_detector_ros.networks.architecture import DEPTH_STRIDE
+from rgbd_detector_ros.networks.layers import convolution
+
+
+class BasicBlock(nn.Module):
+    """Named as in the published checkpoint."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = convolution(inputs, outputs, 3, stride)
+        self.conv2, self.bn2 = convolution(outputs, outputs, 3)
+        self.downsample = convolution(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())) + self.downsample(x)).relu()
+
+
+class DepthStream(nn.Module):
+    channels = 128
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = convolution(3, 64, 7, stride=2)
+        self.layer1 = nn.Sequential(BasicBlock(64, 64), BasicBlock(64, 64))
+        self.layer2 = nn.Sequential(BasicBlock(64, 128, stride=2), BasicBlock(128, 128))
+        self.layer3 = nn.Sequential(BasicBlock(128, 256, stride=2))
+        self.from_fine = convolution(128, self.channels, 1)
+        self.from_coarse = convolution(256, self.channels, 1)
+
+    def forward(self, hha: Tensor) -> Tensor:
+        """Levels [B, 3, 8 rows, 8 columns] to features [B, channels, rows, columns].
+
+        A cell's features fade with its share of holes, so no depth leaves the colour model.
+        """
+        valid = (hha[:, :1] > 0).to(hha.dtype)
+        x = self.bn1(self.conv1((hha - 128) / 64 * valid)).relu()
+        fine = self.layer2(self.layer1(nn.functional.max_pool2d(x, 3, 2, 1)))
+        coarse = nn.functional.interpolate(self.from_coarse(self.layer3(fine)), fine.shape[2:])
+        return (self.from_fine(fine) + coarse) * nn.functional.avg_pool2d(valid, DEPTH_STRIDE)
+
+    def load_published(self, published: Mapping[str, Tensor]) -> None:
+        """Start the ResNet's layers from ImageNet."""
+        own = self.state_dict()
+        self.load_state_dict({name: published.get(name, tensor) for name, tensor in own.items()})
