@@ -1,0 +1,1 @@
+"""Training and evaluation. Installed as `rgbd_detector_training`."""

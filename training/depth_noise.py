@@ -1,0 +1,30 @@
+"""The faults of live depth cameras, which in-painted data sets lack."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+_NOISE_AT_ONE_METRE = 0.002
+_CLEAN_SHARE = 0.4
+
+
+def degrade(depth: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
+    """Add noise and holes to depth [B, H, W], and errors of scale, tilt and height to its view."""
+
+    def per_frame(low: float, high: float) -> Tensor:
+        return torch.empty_like(depth[:, :1, :1]).uniform_(low, high)
+
+    faulty = per_frame(0, 1) > _CLEAN_SHARE
+    blobs = nn.functional.interpolate(
+        torch.rand_like(depth[:, None, ::16, ::16]), depth.shape[1:], mode="bilinear"
+    )[:, 0]
+    shadows = (depth - depth.roll(2, 2)).abs() > per_frame(0.03, 0.3) * depth
+    holes = shadows | (blobs < per_frame(0, 0.4)) | (depth > per_frame(3.5, 12))
+    noise = torch.randn_like(depth) * per_frame(0, _NOISE_AT_ONE_METRE) * depth**2
+    depth = torch.where(faulty, (depth + noise).clamp(min=0) * ~holes, depth)
+
+    scale = per_frame(0.92, 1.08)
+    up = nn.functional.normalize(view[:, 4:7] + 0.02 * torch.randn_like(view[:, 4:7]))
+    height = view[:, 7:] * scale[:, 0] + 0.08 * torch.randn_like(view[:, 7:])
+    return depth * scale, torch.cat([view[:, :4], up, height], 1)
