@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+# A sourced ROS installation would mix its libraries with the venv's.
+unexport PYTHONPATH LD_LIBRARY_PATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH RMW_IMPLEMENTATION ROS_DISTRO
+
+.PHONY: demo test setup lint lock
+
+demo: $(READY)
+	$(BIN)/rgbd-detector demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+setup: $(READY)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv.
+lock:
+	uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
+		--extra demo --extra training setup.py tools/requirements.in -o tools/constraints.txt
+
+$(READY): setup.py tools/requirements.in tools/constraints.txt tools/build_messages.py $(wildcard tools/vision_msgs/msg/*)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -c tools/constraints.txt -r tools/requirements.in -e '.[demo,training]'
+	$(BIN)/python tools/build_messages.py
+	touch $@

@@ -1,0 +1,1 @@
+"""The `rgbd-detector` command. Each module imports its heavy parts when it runs."""

@@ -1,0 +1,42 @@
+"""`rgbd-detector demo`."""
+
+from pathlib import Path
+from statistics import median
+from typing import Annotated
+
+from typer import Option
+
+from rgbd_detector_ros.cli import options
+from rgbd_detector_ros.cli.tables import print_detections
+from rgbd_detector_ros.defaults import MODEL
+
+_TIMED_FRAMES = 20
+
+
+def demo(
+    out: Annotated[Path, Option(help="A folder for the pictures.")] = Path("demo_output"),
+    model: options.Model = MODEL,
+    device: options.Device = "auto",
+) -> None:
+    """Start the ROS 2 node, play it a real RGB-D frame over DDS, and save what it publishes."""
+    from rgbd_detector_ros.drawing.pictures import PICTURES
+    from rgbd_detector_ros.frames.decoding import decode_colour
+    from rgbd_detector_ros.frames.files import write_picture
+    from rgbd_detector_ros.frames.sample import motorcycle
+    from rgbd_detector_ros.ros.messages import read_detections
+    from rgbd_detector_ros.ros.rig import camera_messages, start_rig
+
+    messages = camera_messages(*motorcycle())
+    with start_rig({"model": model, "device": device}) as rig:
+        rig.wait_for_node()
+        rig.play(messages, until=lambda: len(rig.latencies) >= _TIMED_FRAMES, rate=10)
+        latency = median(rig.latencies)
+        for name in PICTURES:
+            rig.listen(name)
+        rig.play(messages, until=lambda: all(rig.heard[name] for name in PICTURES), rate=10)
+
+    print_detections(read_detections(rig.heard["detections"][-1]))
+    print(f"{1000 * latency:.0f} ms from publishing a frame to receiving its detections (median)")
+    for name in PICTURES:
+        write_picture(out / f"{name}.png", decode_colour(rig.heard[name][-1]))
+        print(f"wrote {out / name}.png")

@@ -1,0 +1,46 @@
+"""`rgbd-detector evaluate`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from rgbd_detector_ros.cli import options
+from rgbd_detector_ros.cli.tables import print_table
+from rgbd_detector_ros.defaults import MODEL
+
+if TYPE_CHECKING:
+    from rgbd_detector_training.evaluation import Scores
+
+
+def evaluate(
+    annotations: Annotated[Path, Argument(help="The data set's COCO JSON.")],
+    depth: Annotated[bool, Option(help="Give the detector the depth images.")] = True,
+    as_json: options.Json = False,
+    model: options.Model = MODEL,
+    device: options.Device = "auto",
+    engine: options.Engine = "auto",
+    precision: options.Precision = "auto",
+    threads: options.Threads = 0,
+) -> None:
+    """Measure a model's average precision, in percent."""
+    from rgbd_detector_ros import Detector
+    from rgbd_detector_training import evaluation
+    from rgbd_detector_training.dataset import Dataset
+
+    dataset = Dataset.load(annotations)
+    detector = Detector.load(model, device, engine=engine, precision=precision, threads=threads)
+    scores = evaluation.evaluate(detector, dataset if depth else dataset.without_depth())
+    if as_json:
+        print(json.dumps(scores.as_json()))
+    else:
+        print_scores(scores)
+
+
+def print_scores(scores: Scores) -> None:
+    rows = [(name, ap50, scores.per_class_ap[name]) for name, ap50 in scores.per_class.items()]
+    rows.append(("mean", scores.ap50, scores.ap))
+    print_table(("class", "AP50", "AP50:95"), [(name, f"{a:.1f}", f"{b:.1f}") for name, a, b in rows])

@@ -1,0 +1,42 @@
+"""`rgbd-detector`: the commands, and how their errors reach the user."""
+
+from __future__ import annotations
+
+import logging
+import sys
+
+import typer
+
+from rgbd_detector_ros.cli import bench, demo, detect, evaluate, hha, train
+from rgbd_detector_ros.errors import InputError
+
+_WITHOUT_ROS = "source a ROS 2 installation with vision_msgs, or run `make demo` in a clone"
+_REMEDIES = {
+    "pycocotools": "install this package's `training` extra",
+    "skimage": "install this package's `demo` extra",
+    "rclpy": _WITHOUT_ROS,
+    "vision_msgs": _WITHOUT_ROS,
+}
+
+app = typer.Typer(
+    help="Detect objects in RGB-D images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, detect.detect, hha.hha, train.train, evaluate.evaluate, bench.bench):
+    app.command()(command)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("rgbd_detector_ros").setLevel(logging.INFO)
+    try:
+        app(prog_name="rgbd-detector")
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in _REMEDIES:
+            raise
+        sys.exit(f"error: this command needs {package}; {_REMEDIES[package]}")

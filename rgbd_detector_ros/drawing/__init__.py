@@ -1,0 +1,1 @@
+"""Pictures of what was detected, as RGB arrays."""

@@ -1,0 +1,46 @@
+"""The edge where message_filters and cv_bridge serve, on a robot that has them.
+
+Decoding and pairing are our own everywhere; docs/node.md gives the reason.
+"""
+
+from __future__ import annotations
+
+import array
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from rclpy.subscription import Subscription
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+
+try:
+    import message_filters
+except ImportError:
+    message_filters = None
+try:
+    import cv_bridge
+except ImportError:
+    cv_bridge = None
+
+
+def subscribe(
+    node: Node, kind: type, topic: str, callback: Callable[[Any], None], qos: QoSProfile
+) -> Subscription:
+    if message_filters is None:
+        return node.create_subscription(kind, topic, callback, qos)
+    subscriber = message_filters.Subscriber(node, kind, topic, qos_profile=qos)
+    subscriber.registerCallback(callback)
+    return subscriber.sub
+
+
+def image_message(pixels: np.ndarray, encoding: str, header: Header) -> Image:
+    if cv_bridge is not None:
+        return cv_bridge.CvBridge().cv2_to_imgmsg(pixels, encoding, header)
+    height, width = pixels.shape[:2]
+    # Any other kind of sequence is checked byte by byte, which takes a tenth of a second.
+    data = array.array("B", pixels.tobytes())
+    step = len(data) // height
+    return Image(header=header, height=height, width=width, encoding=encoding, step=step, data=data)

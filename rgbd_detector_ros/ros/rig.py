@@ -1,0 +1,142 @@
+"""The real node in a process of its own, with a camera and a listener on its topics.
+
+The demo, the benchmarks and the tests all drive the node through this.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
+
+import numpy as np
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import QoSProfile
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2DArray
+
+from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.frames.camera import MILLIMETRES, Camera
+from rgbd_detector_ros.ros.bridge import image_message
+
+OPTICAL_FRAME = "camera_optical_frame"
+
+
+class Rig:
+    def __init__(self, node: rclpy.Node, process: subprocess.Popen, qos: QoSProfile | int) -> None:
+        self.node = node
+        self.process = process
+        self.heard: dict[str, list[Any]] = defaultdict(list)
+        """The messages of each topic that is listened to."""
+        self.latencies: list[float] = []
+        """Seconds from each frame's stamp to the arrival of its detections."""
+        self._executor = SingleThreadedExecutor(context=node.context)
+        self._executor.add_node(node)
+        self.colour = node.create_publisher(Image, "rgb/image", qos)
+        self.depth = node.create_publisher(Image, "depth/image", qos)
+        self.info = node.create_publisher(CameraInfo, "rgb/camera_info", qos)
+        node.create_subscription(Detection2DArray, "rgbd_detector/detections", self._on_detections, 10)
+
+    def listen(self, name: str, kind: type = Image, qos: QoSProfile | int = 1) -> None:
+        def keep_newest(message: Any) -> None:
+            self.heard[name] = [message]
+
+        self.node.create_subscription(kind, f"rgbd_detector/{name}", keep_newest, qos)
+
+    def wait_for_node(self, timeout: float = 600) -> None:
+        """The first start downloads the backbone and builds the engine."""
+        publishers = (self.colour, self.depth, self.info)
+        self.spin_until(lambda: all(each.get_subscription_count() for each in publishers), timeout)
+
+    def send(self, colour: Image | None, depth: Image | None, info: CameraInfo | None) -> Header:
+        """Publish the messages with the present time as their stamp."""
+        stamp = self.node.get_clock().now().to_msg()
+        for publisher, message in ((self.info, info), (self.depth, depth), (self.colour, colour)):
+            if message is not None:
+                message.header.stamp = stamp
+                publisher.publish(message)
+        return Header(stamp=stamp, frame_id=OPTICAL_FRAME)
+
+    def play(
+        self,
+        messages: tuple[Image | None, Image | None, CameraInfo | None],
+        until: Callable[[], object],
+        rate: float = 30,
+        timeout: float = 60,
+    ) -> None:
+        """Send the same frame again and again, as a camera on a tripod would."""
+        timer = self.node.create_timer(1 / rate, lambda: self.send(*messages))
+        try:
+            self.spin_until(until, timeout)
+        finally:
+            self.node.destroy_timer(timer)
+
+    def spin_until(self, done: Callable[[], object], timeout: float = 60) -> None:
+        deadline = time.monotonic() + timeout
+        while not done():
+            if self.process.poll() is not None:
+                raise InputError("the node stopped; its own last line gives the cause")
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"no answer from the node in {timeout:g} s")
+            self._executor.spin_once(timeout_sec=0.02)
+
+    def _on_detections(self, message: Detection2DArray) -> None:
+        stamp = message.header.stamp
+        self.latencies.append(time.time() - stamp.sec - 1e-9 * stamp.nanosec)
+        self.heard["detections"].append(message)
+
+
+@contextmanager
+def start_rig(
+    parameters: Mapping[str, object], log: IO[str] | None = None, qos: QoSProfile | int = 3
+) -> Iterator[Rig]:
+    """Confines this process and the node to this machine, and to a domain and namespace of their own."""
+    os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(60 + os.getpid() % 40))
+    os.environ.pop("ROS_STATIC_PEERS", None)
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    namespace = f"/rig_{uuid.uuid4().hex[:8]}"
+    command = [sys.executable, "-m", "rgbd_detector_ros.ros.node", "--ros-args", "-r", f"__ns:={namespace}"]
+    for name, value in parameters.items():
+        command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+
+    with ExitStack() as cleanup:
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        cleanup.callback(_stop, process)
+        context = rclpy.Context()
+        context.init(args=[])
+        cleanup.callback(context.try_shutdown)
+        node = rclpy.create_node("rig", context=context, namespace=namespace)
+        cleanup.callback(node.destroy_node)
+        yield Rig(node, process, qos)
+
+
+def camera_messages(rgb: np.ndarray, depth: np.ndarray, camera: Camera) -> tuple[Image, Image, CameraInfo]:
+    """A frame as a RealSense publishes it."""
+    millimetres = np.round(depth * MILLIMETRES).astype(np.uint16)
+    fx, fy, cx, cy = map(float, camera.intrinsics)
+    k = [fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0]
+    return (
+        image_message(rgb, "rgb8", Header(frame_id=OPTICAL_FRAME)),
+        image_message(millimetres, "16UC1", Header(frame_id=OPTICAL_FRAME)),
+        CameraInfo(header=Header(frame_id=OPTICAL_FRAME), width=camera.width, height=camera.height, k=k),
+    )
+
+
+def _stop(process: subprocess.Popen) -> None:
+    process.send_signal(signal.SIGINT)
+    try:
+        process.wait(15)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()

@@ -1,0 +1,52 @@
+"""Generate vision_msgs, which has no wheel, into the virtual environment that runs this."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+PREFIX = Path(sys.prefix)
+SOURCE = Path(__file__).with_name("vision_msgs")
+
+
+def use_local_headers() -> None:
+    """The ROS wheels name the Python and NumPy headers of the machine that built them."""
+    headers = f"{sysconfig.get_path('include')};{np.get_include()}"
+    for path in PREFIX.glob("share/*/cmake/*generator_pyExport.cmake"):
+        text = re.sub(r'(?<=INCLUDE_DIRECTORIES ")[^"]*numpy[^"]*', headers, path.read_text())
+        path.write_text(text)
+
+
+def build() -> None:
+    environment = os.environ | {
+        "AMENT_PREFIX_PATH": str(PREFIX),
+        "CMAKE_PREFIX_PATH": str(PREFIX),
+        "PATH": f"{PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}",
+    }
+    options = [
+        "-GNinja",
+        f"-DCMAKE_INSTALL_PREFIX={PREFIX}",
+        f"-DPython3_EXECUTABLE={sys.executable}",
+        "-DBUILD_TESTING=OFF",
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for step in (["-S", str(SOURCE), "-B", folder, *options], ["--build", folder, "-t", "install"]):
+            result = subprocess.run(
+                ["cmake", *step], env=environment, capture_output=True, text=True, check=False
+            )
+            if result.returncode:
+                sys.exit(
+                    f"{result.stdout[-4000:]}{result.stderr}\nvision_msgs did not build. It needs a "
+                    "C++ compiler and Python's headers: apt install g++ python3-dev"
+                )
+
+
+if __name__ == "__main__":
+    print("generating vision_msgs (about a minute)", flush=True)
+    use_local_headers()
+    build()
