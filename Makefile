@@ -18,6 +18,8 @@ setup: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	@# mypy must see training/ under the name that it installs as.
+	@mkdir -p .venv/typed && ln -sfn ../../training .venv/typed/rgbd_detector_training
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -32,7 +32,11 @@ setup(
     description="Indoor object detection from RGB-D cameras, for ROS 2 and Python",
     license="Apache-2.0",
     python_requires=">=3.10",
-    packages=[*find_packages(include=[f"{NAME}*"]), "rgbd_detector_models", "rgbd_detector_training"],
+    packages=[
+        *find_packages(include=[f"{NAME}*"]),
+        "rgbd_detector_models",
+        "rgbd_detector_training",
+    ],
     package_dir={"rgbd_detector_models": "models", "rgbd_detector_training": "training"},
     package_data={
         NAME: ["py.typed"],
@@ -42,7 +46,12 @@ setup(
     data_files=data_files,
     entry_points={"console_scripts": console_scripts},
     # cv_bridge does not work with OpenCV 5.
-    install_requires=[*requirements, "numpy>=1.21", "opencv-python-headless>=4.5,<5", "PyYAML>=5.4"],
+    install_requires=[
+        *requirements,
+        "numpy>=1.21",
+        "opencv-python-headless>=4.5,<5",
+        "PyYAML>=5.4",
+    ],
     extras_require={"demo": ["scikit-image>=0.19"], "training": ["pycocotools>=2.0.7"]},
     zip_safe=False,
 )

@@ -35,14 +35,17 @@ def build() -> None:
         "-DBUILD_TESTING=OFF",
     ]
     with tempfile.TemporaryDirectory() as folder:
-        for step in (["-S", str(SOURCE), "-B", folder, *options], ["--build", folder, "-t", "install"]):
+        for step in (
+            ["-S", str(SOURCE), "-B", folder, *options],
+            ["--build", folder, "-t", "install"],
+        ):
             result = subprocess.run(
                 ["cmake", *step], env=environment, capture_output=True, text=True, check=False
             )
             if result.returncode:
                 sys.exit(
-                    f"{result.stdout[-4000:]}{result.stderr}\nvision_msgs did not build. It needs a "
-                    "C++ compiler and Python's headers: apt install g++ python3-dev"
+                    f"{result.stdout[-4000:]}{result.stderr}\nvision_msgs did not build. "
+                    "It needs a C++ compiler and Python's headers: apt install g++ python3-dev"
                 )
 
 

@@ -86,7 +86,9 @@ class Dataset:
             labels = np.array([classes.index(names[each.category_id]) for each in labelled], int)
             crowd = np.array([each.iscrowd for each in labelled], bool)
             depth = _existing(root, image.depth_file_name) if image.depth_file_name else None
-            samples.append(Sample(_existing(root, image.file_name), depth, camera, boxes, labels, crowd))
+            samples.append(
+                Sample(_existing(root, image.file_name), depth, camera, boxes, labels, crowd)
+            )
         return cls(classes, tuple(samples))
 
     def subset(self, indices: np.ndarray) -> Dataset:

@@ -56,7 +56,9 @@ class FeatureCache:
         padding = {"labels": NO_OBJECT}
         return Batch(
             *(
-                pad_sequence([each[name] for each in stored], True, padding.get(name, 0)).to(self.device)
+                pad_sequence([each[name] for each in stored], True, padding.get(name, 0)).to(
+                    self.device
+                )
                 for name in Batch._fields
             )
         )

@@ -29,7 +29,7 @@ def run_phase(name: str, phase: Phase, schedule: Schedule, cache: FeatureCache) 
 
     trained = phase.trained.to(cache.device)
     parameters = list(trained.parameters())
-    groups = [
+    groups: list[dict] = [
         {"params": [each for each in parameters if each.dim() > 1]},
         {"params": [each for each in parameters if each.dim() <= 1], "weight_decay": 0.0},
     ]

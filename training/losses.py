@@ -31,16 +31,22 @@ def detection_loss(heads: Heads, fused: Tensor, boxes: Tensor, labels: Tensor) -
     )
 
 
-def proposal_loss(stage: ProposalStage, dense: ScoredBoxes, boxes: Tensor, labels: Tensor) -> Tensor:
+def proposal_loss(
+    stage: ProposalStage, dense: ScoredBoxes, boxes: Tensor, labels: Tensor
+) -> Tensor:
     owner, quality = _assign(stage, dense, boxes, labels)
     owners_label = labels.gather(1, owner).clamp(min=0)
-    targets = torch.zeros_like(dense.logits).scatter_(2, owners_label[..., None], quality[..., None])
+    targets = torch.zeros_like(dense.logits).scatter_(
+        2, owners_label[..., None], quality[..., None]
+    )
     box_loss = (giou_loss(dense.boxes, _take(boxes, owner)) * quality).sum()
     total = quality_focal_loss(dense.logits, targets) + _BOX_WEIGHT * box_loss
     return total / quality.sum().clamp(min=1)
 
 
-def refinement_loss(proposals: Tensor, refined: ScoredBoxes, boxes: Tensor, labels: Tensor) -> Tensor:
+def refinement_loss(
+    proposals: Tensor, refined: ScoredBoxes, boxes: Tensor, labels: Tensor
+) -> Tensor:
     overlap, owner = pairwise_iou(proposals, boxes).max(2)
     matched = overlap >= _MATCH_IOU
     fit = pairwise_iou(refined.boxes.detach(), boxes)

@@ -80,4 +80,5 @@ def _explain(error: ValidationError) -> str:
     if problem["type"] != "extra_forbidden":
         return f"{where}: {problem['msg']}"
     nested = Architecture if where.startswith("architecture.") else Schedule
-    return f"no key {where}; choose from {', '.join((nested if '.' in where else Recipe).model_fields)}"
+    section = nested if "." in where else Recipe
+    return f"no key {where}; choose from {', '.join(section.model_fields)}"

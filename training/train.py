@@ -22,7 +22,7 @@ from rgbd_detector_training.dataset import Dataset
 from rgbd_detector_training.evaluation import Scores, evaluate
 from rgbd_detector_training.features import FeatureCache
 from rgbd_detector_training.loop import run_phase
-from rgbd_detector_training.phases import ColourPhase, JointPhase, TransferPhase
+from rgbd_detector_training.phases import ColourPhase, JointPhase, Phase, TransferPhase
 from rgbd_detector_training.recipe import Recipe
 
 _CALIBRATION_FRAMES = 32
@@ -39,10 +39,12 @@ def train(recipe: Recipe, dataset: Dataset, out: Path, device: str = "auto") -> 
     cache = FeatureCache(training.samples, recipe, network.streams.colour)
 
     out.mkdir(parents=True, exist_ok=True)
-    (out / "recipe.yaml").write_text(yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False))
-    phases = {"colour": ColourPhase, "transfer": TransferPhase, "joint": JointPhase}
-    if not any(sample.depth for sample in training.samples):
-        phases = {"colour": ColourPhase}
+    (out / "recipe.yaml").write_text(
+        yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False)
+    )
+    phases: dict[str, type[Phase]] = {"colour": ColourPhase}
+    if any(sample.depth for sample in training.samples):
+        phases |= {"transfer": TransferPhase, "joint": JointPhase}
     for name, kind in phases.items():
         schedule = getattr(recipe, name)
         if schedule.epochs:

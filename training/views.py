@@ -47,7 +47,9 @@ def cropped(view: View, left: int, top: int, width: int, height: int) -> View:
 
     def cut(image: np.ndarray, fill: tuple[int, ...]) -> np.ndarray:
         shift = np.array([[1.0, 0, -left], [0, 1, -top]])
-        return cv2.warpAffine(image, shift, (width, height), flags=cv2.INTER_NEAREST, borderValue=fill)
+        return cv2.warpAffine(
+            image, shift, (width, height), flags=cv2.INTER_NEAREST, borderValue=fill
+        )
 
     frame = view.frame
     depth, camera = frame.depth, frame.camera
@@ -56,7 +58,9 @@ def cropped(view: View, left: int, top: int, width: int, height: int) -> View:
         camera = camera.resized(*frame.size).cropped(left, top, width, height)
     boxes = (view.boxes - (left, top, left, top)).clip(0, (width, height, width, height))
     kept = _areas(boxes) > _MIN_VISIBLE_SHARE * _areas(view.boxes)
-    return View(Frame(cut(frame.rgb, PADDING_COLOUR), depth, camera), boxes[kept], view.labels[kept])
+    return View(
+        Frame(cut(frame.rgb, PADDING_COLOUR), depth, camera), boxes[kept], view.labels[kept]
+    )
 
 
 def _relit(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -23,8 +23,12 @@ def detect(
         Path | None, Option(help="Registered 16-bit depth, or a folder of it with the same stems.")
     ] = None,
     camera: Annotated[Path | None, Option(help="camera.json, or a ROS camera_info YAML.")] = None,
-    out: Annotated[Path | None, Option(help="A folder for overlay, attention and HHA pictures.")] = None,
-    score_threshold: Annotated[float, Option(min=0, max=1, help="The lowest score shown.")] = SCORE_THRESHOLD,
+    out: Annotated[
+        Path | None, Option(help="A folder for overlay, attention and HHA pictures.")
+    ] = None,
+    score_threshold: Annotated[
+        float, Option(min=0, max=1, help="The lowest score shown.")
+    ] = SCORE_THRESHOLD,
     as_json: options.Json = False,
     model: options.Model = MODEL,
     device: options.Device = "auto",
@@ -57,7 +61,12 @@ def detect(
 
 
 def _entries(found: Detections) -> list[dict]:
-    columns = found.class_names, found.scores.tolist(), found.boxes.tolist(), found.positions.tolist()
+    columns = (
+        found.class_names,
+        found.scores.tolist(),
+        found.boxes.tolist(),
+        found.positions.tolist(),
+    )
     return [
         {
             "class": name,

@@ -43,4 +43,6 @@ def evaluate(
 def print_scores(scores: Scores) -> None:
     rows = [(name, ap50, scores.per_class_ap[name]) for name, ap50 in scores.per_class.items()]
     rows.append(("mean", scores.ap50, scores.ap))
-    print_table(("class", "AP50", "AP50:95"), [(name, f"{a:.1f}", f"{b:.1f}") for name, a, b in rows])
+    print_table(
+        ("class", "AP50", "AP50:95"), [(name, f"{a:.1f}", f"{b:.1f}") for name, a, b in rows]
+    )

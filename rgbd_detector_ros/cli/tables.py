@@ -26,7 +26,9 @@ def print_detections(detections: Iterable[dict]) -> None:
             each["class"],
             f"{each['score']:.2f}",
             " ".join(f"{side:4.0f}" for side in each["box"]),
-            " ".join(f"{axis:5.2f}" for axis in each["position"]) if each["position"] else "unknown",
+            " ".join(f"{axis:5.2f}" for axis in each["position"])
+            if each["position"]
+            else "unknown",
         )
         for each in detections
     ]

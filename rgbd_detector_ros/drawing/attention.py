@@ -23,7 +23,8 @@ def draw_attention(rgb: np.ndarray, found: Detections) -> np.ndarray:
     small = cv2.resize(rgb, (panel_width, panel_height), interpolation=cv2.INTER_AREA)
     scale = np.array([panel_width / width, panel_height / height])
     panels = [
-        _panel(small, found, index, scale) if index < len(found) else small // 4 for index in range(4)
+        _panel(small, found, index, scale) if index < len(found) else small // 4
+        for index in range(4)
     ]
     sheet = np.vstack([np.hstack(panels[:2]), np.hstack(panels[2:])])
     return np.ascontiguousarray(sheet[:height, :width])

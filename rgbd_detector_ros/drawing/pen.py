@@ -32,10 +32,14 @@ class Pen:
         left = max(0, min(int(corner[0]), self._picture.shape[1] - width))
         top = self._free_row(left, max(0, int(corner[1]) - height), width, height)
         self._labels.append((left, top, left + width, top + height))
-        cv2.rectangle(self._picture, (left, top), (left + width, top + height - 1), colour, cv2.FILLED)
+        cv2.rectangle(
+            self._picture, (left, top), (left + width, top + height - 1), colour, cv2.FILLED
+        )
         ink = (0, 0, 0) if np.dot(colour, (0.299, 0.587, 0.114)) > 128 else (255, 255, 255)
         origin = (left + margin, top + margin + ascent)
-        cv2.putText(self._picture, text, origin, _FONT, self._font_scale, ink, self._stroke, cv2.LINE_AA)
+        cv2.putText(
+            self._picture, text, origin, _FONT, self._font_scale, ink, self._stroke, cv2.LINE_AA
+        )
 
     def _free_row(self, left: int, top: int, width: int, height: int) -> int:
         beside = [each for each in self._labels if each[0] < left + width and left < each[2]]

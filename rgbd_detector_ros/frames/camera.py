@@ -45,7 +45,7 @@ class Camera:
 
     @classmethod
     def load(cls, path: str | Path) -> Camera:
-        """Read a `camera.json`, a ROS calibration file, or a CameraInfo as `ros2 topic echo` prints it."""
+        """Read a `camera.json`, a ROS calibration file, or a CameraInfo from `ros2 topic echo`."""
         with blame(path):
             try:
                 # JSON is YAML, but for its tabs.

@@ -54,7 +54,9 @@ class Pairer(Generic[Image]):
         """The newest depth stamp less the newest colour stamp; NaN until both have come."""
         return self._depth.stamp - self._colour.stamp
 
-    def add_colour(self, stamp: float, image: Image, now: float) -> tuple[Image, Image | None] | None:
+    def add_colour(
+        self, stamp: float, image: Image, now: float
+    ) -> tuple[Image, Image | None] | None:
         self._colour.add(stamp, image)
         depth = self._depth.take_nearest(stamp, self._tolerance())
         if depth is not None:

@@ -74,7 +74,9 @@ class _Rounded(nn.Module):
         layer = self.layer
         if isinstance(layer, nn.Linear):
             return nn.functional.linear(x, weight, layer.bias)
-        return nn.functional.conv2d(x, weight, layer.bias, layer.stride, layer.padding, layer.dilation)
+        return nn.functional.conv2d(
+            x, weight, layer.bias, layer.stride, layer.padding, layer.dilation
+        )
 
 
 def _layers(streams: nn.Module) -> Iterator[tuple[str, nn.Linear | nn.Conv2d]]:

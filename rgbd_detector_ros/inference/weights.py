@@ -90,7 +90,7 @@ class Weights:
         return self.tensors | ranges
 
     def build(self, random_backbone: bool = False) -> CMAC:
-        """The float32 network on the CPU. A random backbone needs no download, and finds nothing."""
+        """The float32 network on the CPU. A random backbone needs no download."""
         network = CMAC(self.description.architecture, len(self.description.classes))
         if not random_backbone:
             network.streams.colour.load_published(DINOV2_SMALL.load())
@@ -105,6 +105,8 @@ class Weights:
 
 
 def find_model(model: str | Path) -> Path:
+    if isinstance(model, Path) and model.is_file():
+        return model
     folder = Path(str(files("rgbd_detector_models")))
     shipped = {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
     path = shipped.get(str(model), Path(model).expanduser())
@@ -121,7 +123,7 @@ def _read_description(metadata: dict[str, str]) -> Description:
         raise InputError("another program's weights; give a file written by `rgbd-detector train`")
     if version != str(FORMAT_VERSION):
         raise InputError(
-            f"weights format {version}, but this release reads {FORMAT_VERSION}; upgrade the package"
+            f"weights format {version}, but this release reads {FORMAT_VERSION}; upgrade it"
         )
     try:
         return Description.model_validate_json(metadata.get(_DESCRIPTION_KEY, ""))

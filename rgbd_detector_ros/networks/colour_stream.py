@@ -60,9 +60,13 @@ class ColourStream(nn.Module):
         """uint8 [B, 14 rows, 14 columns, 3] to features [B, rows, columns, channels]."""
         rows, columns = self.grid
         pixels = rgb.to(self.mean.dtype) - self.mean
-        patches = pixels.reshape(-1, rows, COLOUR_STRIDE, columns, 3 * COLOUR_STRIDE).transpose(2, 3)
+        patches = pixels.reshape(-1, rows, COLOUR_STRIDE, columns, 3 * COLOUR_STRIDE).transpose(
+            2, 3
+        )
         tokens = self.patches(patches.reshape(-1, rows * columns, 3 * COLOUR_STRIDE**2))
-        tokens = torch.cat([self.class_token.expand(rgb.shape[0], 1, -1), tokens + self.positions], 1)
+        tokens = torch.cat(
+            [self.class_token.expand(rgb.shape[0], 1, -1), tokens + self.positions], 1
+        )
         taps = []
         for number, block in enumerate(self.blocks, 1):
             tokens = block(tokens)
@@ -99,7 +103,9 @@ def _published_block(published: Mapping[str, Tensor], index: int, kind: str) -> 
 
     return {
         "norm1": get("norm1"),
-        "qkv": torch.cat([get(f"attention.attention.{part}") for part in ("query", "key", "value")]),
+        "qkv": torch.cat(
+            [get(f"attention.attention.{part}") for part in ("query", "key", "value")]
+        ),
         "project": scaled("attention.output.dense", "layer_scale1"),
         "norm2": get("norm2"),
         "expand": get("mlp.fc1"),

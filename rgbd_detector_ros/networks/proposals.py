@@ -37,7 +37,9 @@ class ProposalStage(nn.Module):
         rows, columns, channels = architecture.rows, architecture.columns, architecture.channels
         self.count = min(architecture.proposals, rows * columns)
         self.classify = score_layer(channels, classes)
-        self.regress = nn.Sequential(nn.Linear(channels, channels), nn.ReLU(), offset_layer(channels))
+        self.regress = nn.Sequential(
+            nn.Linear(channels, channels), nn.ReLU(), offset_layer(channels)
+        )
         self.register_buffer("centres", cell_centres(rows, columns), persistent=False)
         self.register_buffer("cell", torch.tensor([1 / columns, 1 / rows]), persistent=False)
 

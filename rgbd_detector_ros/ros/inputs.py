@@ -120,11 +120,15 @@ class CameraInputs:
 
     def _published_images(self) -> list[str]:
         node = self._node
-        own = dict(node.get_publisher_names_and_types_by_node(node.get_name(), node.get_namespace()))
+        own = dict(
+            node.get_publisher_names_and_types_by_node(node.get_name(), node.get_namespace())
+        )
         return [
             topic
             for topic, kinds in node.get_topic_names_and_types()
-            if "sensor_msgs/msg/Image" in kinds and topic not in own and node.count_publishers(topic)
+            if "sensor_msgs/msg/Image" in kinds
+            and topic not in own
+            and node.count_publishers(topic)
         ]
 
 

@@ -36,9 +36,7 @@ def remappings(config: Path, arguments: Mapping[str, str]) -> list[tuple[str, st
 def parameters(arguments: Mapping[str, str]) -> list[str | dict[str, object]]:
     """The parameter file if there is one, then the arguments that were given, which win."""
     given = {
-        name: yaml.safe_load(arguments[name])
-        for name in PARAMETER_ARGUMENTS
-        if arguments.get(name)
+        name: yaml.safe_load(arguments[name]) for name in PARAMETER_ARGUMENTS if arguments.get(name)
     }
     file = arguments.get("params_file")
     if file and not Path(file).is_file():

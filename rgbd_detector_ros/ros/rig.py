@@ -13,13 +13,14 @@ import sys
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 import numpy as np
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
@@ -33,7 +34,7 @@ OPTICAL_FRAME = "camera_optical_frame"
 
 
 class Rig:
-    def __init__(self, node: rclpy.Node, process: subprocess.Popen, qos: QoSProfile | int) -> None:
+    def __init__(self, node: Node, process: subprocess.Popen) -> None:
         self.node = node
         self.process = process
         self.heard: dict[str, list[Any]] = defaultdict(list)
@@ -42,10 +43,12 @@ class Rig:
         """Seconds from each frame's stamp to the arrival of its detections."""
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
-        self.colour = node.create_publisher(Image, "rgb/image", qos)
-        self.depth = node.create_publisher(Image, "depth/image", qos)
-        self.info = node.create_publisher(CameraInfo, "rgb/camera_info", qos)
-        node.create_subscription(Detection2DArray, "rgbd_detector/detections", self._on_detections, 10)
+        self.colour = node.create_publisher(Image, "rgb/image", 3)
+        self.depth = node.create_publisher(Image, "depth/image", 3)
+        self.info = node.create_publisher(CameraInfo, "rgb/camera_info", 3)
+        node.create_subscription(
+            Detection2DArray, "rgbd_detector/detections", self._on_detections, 10
+        )
 
     def listen(self, name: str, kind: type = Image, qos: QoSProfile | int = 1) -> None:
         def keep_newest(message: Any) -> None:
@@ -97,31 +100,42 @@ class Rig:
 
 
 @contextmanager
-def start_rig(
-    parameters: Mapping[str, object], log: IO[str] | None = None, qos: QoSProfile | int = 3
-) -> Iterator[Rig]:
-    """Confines this process and the node to this machine, and to a domain and namespace of their own."""
-    os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(60 + os.getpid() % 40))
+def private_node(name: str) -> Iterator[Node]:
+    """A node in a new namespace. This process and its children keep to this machine from now on."""
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    os.environ["ROS_DOMAIN_ID"] = str(60 + os.getpid() % 40)
     os.environ.pop("ROS_STATIC_PEERS", None)
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    namespace = f"/rig_{uuid.uuid4().hex[:8]}"
-    command = [sys.executable, "-m", "rgbd_detector_ros.ros.node", "--ros-args", "-r", f"__ns:={namespace}"]
-    for name, value in parameters.items():
-        command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
-
     with ExitStack() as cleanup:
-        process = subprocess.Popen(command, stdout=log, stderr=log)
-        cleanup.callback(_stop, process)
         context = rclpy.Context()
         context.init(args=[])
         cleanup.callback(context.try_shutdown)
-        node = rclpy.create_node("rig", context=context, namespace=namespace)
+        node = Node(name, context=context, namespace=f"/rig_{uuid.uuid4().hex[:8]}")
         cleanup.callback(node.destroy_node)
-        yield Rig(node, process, qos)
+        yield node
 
 
-def camera_messages(rgb: np.ndarray, depth: np.ndarray, camera: Camera) -> tuple[Image, Image, CameraInfo]:
+@contextmanager
+def start_rig(
+    parameters: Mapping[str, object],
+    log: IO[str] | None = None,
+    executable: Sequence[str] = (sys.executable, "-m", "rgbd_detector_ros.ros.node"),
+) -> Iterator[Rig]:
+    with private_node("rig") as node:
+        command = [*executable, "--ros-args", "-r", f"__ns:={node.get_namespace()}"]
+        for name, value in parameters.items():
+            command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        try:
+            yield Rig(node, process)
+        finally:
+            _stop(process)
+
+
+def camera_messages(
+    rgb: np.ndarray, depth: np.ndarray, camera: Camera
+) -> tuple[Image, Image, CameraInfo]:
     """A frame as a RealSense publishes it."""
     millimetres = np.round(depth * MILLIMETRES).astype(np.uint16)
     fx, fy, cx, cy = map(float, camera.intrinsics)
@@ -129,7 +143,9 @@ def camera_messages(rgb: np.ndarray, depth: np.ndarray, camera: Camera) -> tuple
     return (
         image_message(rgb, "rgb8", Header(frame_id=OPTICAL_FRAME)),
         image_message(millimetres, "16UC1", Header(frame_id=OPTICAL_FRAME)),
-        CameraInfo(header=Header(frame_id=OPTICAL_FRAME), width=camera.width, height=camera.height, k=k),
+        CameraInfo(
+            header=Header(frame_id=OPTICAL_FRAME), width=camera.width, height=camera.height, k=k
+        ),
     )
 
 

@@ -58,7 +58,9 @@ class Settings(BaseModel):
 def declare_settings(node: Node, overrides: Mapping[str, Parameter]) -> Settings:
     settings = Settings().changed({name: each.value for name, each in overrides.items()})
     for name, field in Settings.model_fields.items():
-        node.declare_parameter(name, getattr(settings, name), _describe(field), ignore_override=True)
+        node.declare_parameter(
+            name, getattr(settings, name), _describe(field), ignore_override=True
+        )
     return settings
 
 

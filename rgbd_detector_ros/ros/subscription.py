@@ -16,7 +16,12 @@ class MatchedSubscription:
     reliable subscriber hears nothing from a best-effort publisher."""
 
     def __init__(
-        self, node: Node, kind: type, name: str, callback: Callable[[Any], None], latched: bool = False
+        self,
+        node: Node,
+        kind: type,
+        name: str,
+        callback: Callable[[Any], None],
+        latched: bool = False,
     ) -> None:
         self.topic: str = node.resolve_topic_name(name)
         self._node = node

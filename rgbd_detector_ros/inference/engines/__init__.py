@@ -17,7 +17,7 @@ from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Weights
 
 # The first engine of a device, and its first precision, are the defaults.
-_CHOICES = {
+_CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "cpu": {"openvino": ("int8", "bf16", "fp32"), "torch": ("fp32",)},
     "cuda": {"torch": ("fp16", "fp32")},
 }
@@ -44,7 +44,9 @@ def choose_device(device: str) -> torch.device:
     return chosen
 
 
-def create_engine(weights: Weights, device: str, engine: str, precision: str, threads: int) -> Engine:
+def create_engine(
+    weights: Weights, device: str, engine: str, precision: str, threads: int
+) -> Engine:
     chosen = choose_device(device)
     engines = _CHOICES[chosen.type]
     engine = _pick("engine", engine, tuple(engines), f"on {chosen.type}")

@@ -21,7 +21,7 @@ from rgbd_detector_ros.inference.weights import Weights
 # Every release falls back to a silent stub when its telemetry package cannot be imported.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
-import openvino as ov
+import openvino as ov  # noqa: E402
 
 _DEFINING_SOURCES = ("geometry/*.py", "networks/**/*.py", "inference/**/*.py")
 
@@ -45,7 +45,9 @@ class OpenVinoEngine:
                 "INFERENCE_NUM_THREADS": threads,
                 "ENABLE_CPU_PINNING": False,  # a robot's cores are shared
             }
-            return core.compile_model(folder / f"{stage}.xml", "CPU", settings).create_infer_request()
+            return core.compile_model(
+                folder / f"{stage}.xml", "CPU", settings
+            ).create_infer_request()
 
         # Geometry and box coordinates need more than bf16's 8 bits.
         self._hha, self._heads = load("hha", "f32"), load("heads", "f32")
@@ -72,7 +74,9 @@ def _convert(weights: Weights, int8: bool, folder: Path) -> None:
         quantize(network.streams, weights.int8_ranges)
     for stage, example in {"hha": (depth, view), "streams": (rgb, hha), "heads": (fused,)}.items():
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the tracer warns that shapes are fixed, as they should be
+            warnings.simplefilter(
+                "ignore"
+            )  # the tracer warns that shapes are fixed, as they should be
             model = ov.convert_model(
                 network.get_submodule(stage),
                 example_input=example,

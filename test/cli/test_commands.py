@@ -1,0 +1,109 @@
+import json
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from rgbd_detector_ros import InputError, encode_hha
+from rgbd_detector_ros.cli.main import app
+from rgbd_detector_ros.cli.tables import print_table
+from rgbd_detector_ros.frames.files import read_frame, write_picture
+
+PROGRAM = Path(sys.executable).with_name("rgbd-detector")
+
+
+def run(command):
+    return CliRunner().invoke(app, command.split(), catch_exceptions=False).stdout
+
+
+@pytest.fixture
+def stored(sample, tmp_path, monkeypatch):
+    """The sample as files in the working directory, with depth in fifths of a millimetre."""
+    rgb, depth, camera = sample
+    monkeypatch.chdir(tmp_path)
+    Path("depth").mkdir()
+    units = np.round(5000 * depth).astype(np.uint16)
+    for name in "ab":
+        write_picture(Path(f"rgb/{name}.png"), rgb)
+        cv2.imwrite(f"depth/{name}.png", units)
+    Path("camera.json").write_text(json.dumps(asdict(camera) | {"depth_units_per_metre": 5000}))
+    return rgb, units.astype(np.float32) / 5000, camera
+
+
+def test_detect_prints_what_python_returns_and_draws_it(stored, detector):
+    output = run("detect rgb --depth depth --camera camera.json --json --out out --device cpu")
+    first, second = (json.loads(line)["detections"] for line in output.splitlines())
+    expected = detector.detect(*stored)
+    assert first == second
+    assert [each["class"] for each in first] == expected.class_names
+    np.testing.assert_allclose([each["box"] for each in first], expected.boxes, atol=0.06)
+    np.testing.assert_allclose([each["position"] for each in first], expected.positions, atol=1e-3)
+    assert sorted(path.stem for path in Path("out").glob("a_*")) == [
+        "a_attention",
+        "a_hha",
+        "a_overlay",
+    ]
+
+
+def test_an_unknown_position_is_null(stored):
+    assert json.loads(run("detect rgb/a.png --json"))["detections"][0]["position"] is None
+    assert "unknown" in run("detect rgb/a.png")
+
+
+def test_hha_writes_the_encoding(stored):
+    run("hha depth/a.png --camera camera.json --out hha.png")
+    assert np.array_equal(read_frame(Path("hha.png")).rgb, encode_hha(*stored[1:]))
+
+
+def test_bench_names_each_stage():
+    stages = json.loads(run("bench --frames 1 --device cpu --json"))["milliseconds"]
+    assert {"hha", "streams", "heads"} < stages.keys()
+    assert stages.pop("total") == pytest.approx(sum(stages.values()))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("detect gone.png", "gone.png: no such file"),
+        ("detect camera.json", "not an image"),
+        ("detect rgb/a.png --depth depth/a.png", "give a camera file"),
+        ("detect rgb/a.png --depth rgb/b.png --camera camera.json", "16-bit PNG"),
+        ("detect rgb --depth . --camera camera.json", "no depth for it"),
+        ("hha depth/a.png --camera camera.json --out depth/a.png", "the depth image itself"),
+    ],
+)
+def test_bad_input_is_refused(stored, command, cause):
+    with pytest.raises(InputError, match=cause):
+        run(command)
+
+
+def test_an_error_is_one_line_without_a_traceback():
+    result = subprocess.run([PROGRAM, "bench", "--model", "yolo"], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith("error: no model 'yolo'")
+    assert result.stderr.count("\n") == 1
+
+
+def test_help_does_not_load_torch():
+    program = "import sys, rgbd_detector_ros.cli.main; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_names_in_tables_stay_text(capsys):
+    print_table(["class"], [["[bold]cup[/] :smile:"]])
+    assert "[bold]cup[/] :smile:" in capsys.readouterr().out
+
+
+def test_the_demo_saves_what_the_node_publishes(tmp_path, sample):
+    output = subprocess.check_output([PROGRAM, "demo", "--out", tmp_path], text=True)
+    assert "box" in output
+    assert "ms from publishing" in output
+    for name in ("overlay", "attention", "hha"):
+        picture = read_frame(tmp_path / f"{name}.png").rgb
+        assert picture.shape == sample[0].shape
+        assert not np.array_equal(picture, sample[0])

@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from rgbd_detector_ros import Detections
+from rgbd_detector_ros.drawing.attention import draw_attention
+from rgbd_detector_ros.drawing.overlay import caption, class_colour, draw_overlay
+from rgbd_detector_ros.drawing.pen import Pen
+
+
+def one_chair(width, height):
+    box = np.array([0.25, 0.25, 0.75, 0.75]) * (width, height, width, height)
+    context = np.zeros((1, 20, 20), np.float32)
+    context[0, 2, 17] = 1
+    return Detections(
+        boxes=box[None],
+        scores=np.array([0.87]),
+        class_names=["chair"],
+        positions=np.array([[0, 3.0, 4.0]]),
+        parts=np.array([[box * 0.9, box * 0.8]]),
+        context=context,
+        context_size=(width, height),
+        ground=None,
+    )
+
+
+def test_a_caption_has_the_distance_only_where_it_is_known():
+    found = one_chair(640, 480)
+    assert caption(found, 0) == "chair 87% 5.0 m"
+    assert caption(replace(found, positions=np.full((1, 3), np.nan)), 0) == "chair 87%"
+
+
+@pytest.mark.parametrize(("width", "height"), [(320, 240), (641, 481), (720, 1280), (3840, 2160)])
+def test_labels_stay_readable_at_any_size(width, height):
+    rgb = np.zeros((height, width, 3), np.uint8)
+    picture = draw_overlay(rgb, one_chair(width, height))
+    assert not rgb.any()
+    assert tuple(picture[height // 2, round(width / 4)]) == class_colour("chair")
+    label_height = picture[: height // 4 - 1].any((1, 2)).sum()
+    assert label_height >= max(11, max(width, height) / 55)
+    assert draw_attention(rgb, one_chair(width, height)).shape == rgb.shape
+
+
+def test_labels_at_one_corner_neither_overlap_nor_leave_the_picture():
+    picture = np.zeros((480, 640, 3), np.uint8)
+    pen = Pen(picture)
+    colours = [(255, 0, 0), (0, 0, 255), (0, 90, 0)]
+    for colour in colours:
+        pen.label("night_stand", np.array([630, 0]), colour)
+    widths = [cv2.boundingRect(cv2.inRange(picture, each, each))[2:] for each in colours]
+    assert len(set(widths)) == 1
+    assert widths[0][0] > 70
+
+
+def test_the_heat_lies_where_the_context_map_says():
+    found = replace(one_chair(640, 360), context_size=(640, 480))
+    panel = draw_attention(np.zeros((360, 640, 3), np.uint8), found)[:40, 250:320].sum(2)
+    row, column = np.unravel_index(panel.argmax(), panel.shape)
+    assert (250 + column, row) == pytest.approx((17.5 * 16, 2.5 * 12), abs=3)

@@ -1,0 +1,51 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rgbd_detector_ros.frames.pairing import PATIENCE_S, Pairer
+
+
+def play(pairer, frames, depth_every=1, skew=0.0, depth_lag=0, start=0.0):
+    """Feed 30 Hz streams whose images are their frame numbers, and return what comes out."""
+    results = []
+    for tick in range(frames + abs(depth_lag)):
+        colour, depth = tick - max(0, -depth_lag), tick - max(0, depth_lag)
+        if 0 <= colour < frames:
+            results.append(pairer.add_colour(100 + colour / 30, colour, start + tick / 30))
+        if 0 <= depth < frames and depth % depth_every == 0:
+            results.append(pairer.add_depth(100 + depth / 30 + skew, depth))
+    return [each for each in results if each]
+
+
+@given(st.integers(1, 3), st.floats(-0.012, 0.012), st.integers(-5, 5))
+def test_true_pairs_whatever_the_rates_skew_and_order(depth_every, skew, depth_lag):
+    pairs = play(Pairer(0.05), 60, depth_every, skew, depth_lag)
+    assert pairs[-15:] == [(frame, frame) for frame in range(0, 60, depth_every)][-15:]
+
+
+def test_every_loop_of_a_bag_gives_the_same_pairs():
+    pairer = Pairer(0.05)
+    loops = [play(pairer, 40, depth_every=2, start=loop * 40 / 30) for loop in range(3)]
+    assert loops == [[(frame, frame) for frame in range(0, 40, 2)]] * 3
+
+
+def test_colour_goes_on_while_depth_fails_and_pairs_again_after():
+    pairer = Pairer(0.05)
+    alone = play(pairer, 60, skew=5)
+    assert alone[-30:] == [(frame, None) for frame in range(30, 60)]
+    assert round(pairer.gap, 3) == 5
+    assert play(pairer, 30, start=2)[-25:] == [(frame, frame) for frame in range(5, 30)]
+
+
+def test_a_lone_colour_image_is_released_once():
+    pairer = Pairer(0.05)
+    assert pairer.add_colour(1.0, "colour", now=0) is None
+    assert pairer.overdue(PATIENCE_S / 2) is None
+    assert pairer.overdue(PATIENCE_S) == ("colour", None)
+    assert pairer.overdue(2 * PATIENCE_S) is None
+
+
+def test_images_without_stamps_pair_by_arrival():
+    pairer = Pairer(0.05)
+    for frame in range(3):
+        assert pairer.add_colour(0, frame, now=frame) is None
+        assert pairer.add_depth(0, frame) == (frame, frame)

@@ -1,0 +1,101 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
+
+import cv2
+import numpy as np
+import pytest
+
+from rgbd_detector_ros import InputError
+from rgbd_detector_training.dataset import Dataset
+from rgbd_detector_training.evaluation import evaluate
+
+
+def test_finds_the_boxes_on_the_garage_shelf(detector, sample):
+    found = detector.detect(*sample, classes=["Box"])
+    assert set(found.class_names) == {"box"}
+    assert np.all(found.boxes[:, 0] > 480)
+    assert np.all((found.positions[:, 2] > 3) & (found.positions[:, 2] < 5))
+
+
+def test_colour_alone_gives_boxes_without_positions(detector, sample):
+    rgb, depth, camera = sample
+    alone, covered = detector.detect(rgb), detector.detect(rgb, depth * np.nan, camera)
+    assert len(alone) > 0
+    assert np.isnan(alone.positions).all()
+    assert np.isnan(covered.positions).all()
+    np.testing.assert_array_equal(alone.scores, covered.scores)
+
+
+def test_depth_and_its_ground_reach_the_network(detector, sample):
+    scores = [
+        detector.detect(sample[0]).scores[0],
+        detector.detect(*sample).scores[0],
+        detector.detect(*sample, camera_height=0.1).scores[0],
+        detector.detect(*sample, up=(0, 0, -1)).scores[0],
+    ]
+    assert len(set(scores)) == 4
+
+
+@pytest.mark.parametrize("scale", [0.6, 4])
+def test_boxes_are_in_the_pixels_of_the_colour_image(detector, sample, scale):
+    rgb, depth, camera = sample
+    expected = detector.detect(*sample)
+    resized = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    found = detector.detect(resized, depth, camera, 0.2)
+    nearest = np.abs(found.boxes / scale - expected.boxes[0]).max(1).argmin()
+    assert found.boxes[nearest] / scale == pytest.approx(expected.boxes[0], abs=8)
+    assert found.positions[nearest] == pytest.approx(expected.positions[0], abs=0.1)
+
+
+@pytest.mark.parametrize(("width", "height"), [(1, 1), (300, 500), (741, 3)])
+def test_boxes_stay_inside_an_image_of_any_shape(detector, sample, width, height):
+    rgb, depth, camera = sample
+    part = np.s_[:height, :width]
+    found = detector.detect(rgb[part], depth[part], camera.cropped(0, 0, width, height), 0)
+    assert np.all((found.boxes >= 0) & (found.boxes <= (width, height, width, height)))
+    assert np.all(found.boxes[:, 2:] > found.boxes[:, :2])
+
+
+def test_keeps_no_state_even_between_threads(detector, sample):
+    frames = [sample, (sample[0][:, ::-1],)] * 3
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda frame: detector.detect(*frame), frames))
+    for earlier, later in zip(results, results[2:], strict=False):
+        np.testing.assert_array_equal(earlier.boxes, later.boxes)
+        np.testing.assert_array_equal(earlier.context, later.context)
+
+
+def test_attention_differs_between_objects_and_between_images(detector, sample):
+    found = detector.detect(*sample, score_threshold=0.2)
+    mirrored = detector.detect(sample[0][:, ::-1])
+    assert found.context.sum((1, 2)) == pytest.approx(1, abs=1e-3)
+    between_objects = [np.abs(a - b).sum() / 2 for a, b in combinations(found.context, 2)]
+    assert np.mean(between_objects) > 0.15
+    assert np.abs(found.context[0] - mirrored.context[0]).sum() / 2 > 0.15
+
+    corners, sizes = found.boxes[:, None, :2], (found.boxes[:, 2:] - found.boxes[:, :2])[:, None]
+    places = (found.parts[..., :2] - corners) / sizes
+    assert places.std(0).mean() > 0.04
+    assert np.abs(places[:, 0] - places[:, 1]).mean() > 0.1
+
+
+def test_bad_input_is_refused(detector, sample):
+    rgb, depth, camera = sample
+    for arguments, options, cause in [
+        ((rgb / 255,), {}, "uint8"),
+        ((rgb[..., 0],), {}, "HxWx3"),
+        ((rgb, depth), {}, "intrinsics"),
+        ((rgb, (1000 * depth).astype(np.uint16), camera), {}, "metres"),
+        ((rgb, depth[:300], camera), {}, "registered"),
+        ((rgb,), {"score_threshold": 1.5}, "0 to 1"),
+        ((rgb,), {"classes": ["unicorn"]}, "no class unicorn; choose from bathtub"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            detector.detect(*arguments, **options)
+
+
+def test_the_shipped_model_keeps_its_accuracy(detector, real_data):
+    dataset = Dataset.load(real_data / "nyuv2/annotations/nyu19_test.json")
+    with_depth = evaluate(detector, dataset).ap50
+    assert with_depth >= 55
+    assert with_depth >= evaluate(detector, dataset.without_depth()).ap50

@@ -1,0 +1,37 @@
+import cv2
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rgbd_detector_ros.inference.suppression import suppress
+
+
+def random_boxes(random, count):
+    corners, sizes = random.uniform(0, 60, (count, 2)), random.uniform(20, 60, (count, 2))
+    return np.hstack([corners, corners + sizes]).astype(np.float32)
+
+
+@given(st.integers(0, 10_000))
+def test_each_class_keeps_what_opencv_keeps(seed):
+    random = np.random.default_rng(seed)
+    boxes, scores = random_boxes(random, 25), random.uniform(0.1, 1, (25, 3)).astype(np.float32)
+    chosen, labels, kept = suppress(boxes, scores, 0.01, np.ones(3, bool))
+    corner_and_size = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist()
+    for label in range(3):
+        expected = cv2.dnn.NMSBoxes(corner_and_size, scores[:, label].tolist(), 0.01, 0.5)
+        assert sorted(chosen[labels == label]) == sorted(np.ravel(expected))
+    assert np.all(np.diff(kept) <= 0)
+
+
+def test_an_object_gets_one_name_at_an_everyday_threshold():
+    boxes = np.array([[0, 0, 50, 50], [1, 1, 50, 50]], np.float32)
+    scores = np.array([[0.7, 0.1], [0.1, 0.6]], np.float32)
+    assert suppress(boxes, scores, 0.4, np.array([True, True]))[1].tolist() == [0]
+    assert suppress(boxes, scores, 0.4, np.array([False, True]))[1].tolist() == []
+    assert suppress(boxes, scores, 0.01, np.array([True, True]))[1].tolist() == [0, 1]
+
+
+def test_at_most_100_come_out_and_a_zero_threshold_ends():
+    random = np.random.default_rng(0)
+    scores = random.random((64, 30), np.float32)
+    assert len(suppress(random_boxes(random, 64), scores, 0, np.ones(30, bool))[0]) == 100

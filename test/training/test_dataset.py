@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+import pytest
+
+from rgbd_detector_ros import InputError
+from rgbd_detector_ros.geometry.positions import locate
+from rgbd_detector_training.dataset import Dataset, Sample, find_training_file
+from rgbd_detector_training.views import View, cropped, mirrored, random_view
+
+
+def test_classes_boxes_and_depth_are_read(coco_file):
+    coco_file.write_text("\ufeff" + coco_file.read_text(), encoding="utf-8")
+    dataset = Dataset.load(find_training_file(coco_file.parents[1]))
+    assert dataset.classes == ("red_disc", "square")
+    sample = dataset.samples[0]
+    assert np.all(sample.boxes[:, 2:] - sample.boxes[:, :2] == 48)
+    assert np.unique(sample.frame().depth).tolist() == [1.5, 3]
+
+
+@pytest.mark.parametrize(
+    ("section", "change", "cause"),
+    [
+        ("annotations", {"bbox": [1, 1, 0, 5]}, r"annotations\.1: .*no size"),
+        ("annotations", {"bbox": [1, 1]}, r"annotations\.1\.bbox"),
+        ("annotations", {"category_id": 99}, "no category has id 99"),
+        ("annotations", {"image_id": 99}, "no image has id 99"),
+        ("images", {"file_name": "gone.png"}, r"gone\.png is missing"),
+        ("images", {"id": 0}, "same id"),
+    ],
+)
+def test_a_bad_entry_is_named(coco_file, section, change, cause):
+    coco = json.loads(coco_file.read_text())
+    coco[section][1].update(change)
+    coco_file.write_text(json.dumps(coco))
+    with pytest.raises(InputError, match=cause):
+        Dataset.load(coco_file)
+
+
+@pytest.mark.parametrize(
+    ("count", "share"), [(795, 0.15), (12, 0.25), (3, 0.5), (1, 0.15), (20, 0)]
+)
+def test_validation_is_cut_in_runs_of_neighbours(count, share):
+    samples = tuple(Sample(f"{index:04}.jpg", *[None] * 5) for index in range(count))
+    training, validation = Dataset(("a",), samples).split(share)
+    assert sorted([*training, *validation]) == list(range(count))
+    assert len(validation) == round(share * count)
+    assert np.count_nonzero(np.diff(validation) > 1) < 10
+
+
+def test_views_keep_boxes_depth_and_intrinsics_together(coco_file):
+    sample = Dataset.load(coco_file).samples[0]
+    view = View(sample.frame(), sample.boxes, sample.labels)
+
+    def positions(view):
+        return locate(view.boxes, view.frame.depth, view.frame.camera)
+
+    assert positions(mirrored(view)) == pytest.approx(positions(view) * (-1, 1, 1), abs=0.02)
+    assert positions(cropped(view, -20, -7, 200, 140)) == pytest.approx(positions(view), abs=0.02)
+    for seed in range(20):
+        augmented = random_view(view, seed % 2, np.random.default_rng(seed))
+        assert positions(augmented)[:, 2] == pytest.approx(1.5)
