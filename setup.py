@@ -39,7 +39,7 @@ setup(
     ],
     package_dir={"rgbd_detector_models": "models", "rgbd_detector_training": "training"},
     package_data={
-        NAME: ["py.typed"],
+        NAME: ["py.typed", "ros/fastdds.xml"],
         "rgbd_detector_models": ["*.safetensors", "*.md"],
         "rgbd_detector_training": ["recipes/*.yaml"],
     },

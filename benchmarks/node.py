@@ -1,6 +1,7 @@
 """The node's rate, latency and peak memory, with a 30 Hz camera in another process."""
 
 import argparse
+import os
 import re
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from rgbd_detector_ros.drawing.pictures import PICTURES
 from rgbd_detector_ros.frames.frame import resize_depth
 from rgbd_detector_ros.frames.sample import motorcycle
-from rgbd_detector_ros.ros.rig import camera_messages, start_rig
+from rgbd_detector_ros.ros.rig import DDS_PROFILE_VARIABLE, camera_messages, start_rig
 
 
 def main() -> None:
@@ -19,7 +20,10 @@ def main() -> None:
     parser.add_argument("--size", type=int, nargs=2, default=(640, 480))
     parser.add_argument("--seconds", type=float, default=15)
     parser.add_argument("--pictures", nargs="*", default=(), choices=PICTURES)
+    parser.add_argument("--default-dds", action="store_true", help="without config/fastdds.xml")
     arguments = parser.parse_args()
+    if arguments.default_dds:
+        os.environ[DDS_PROFILE_VARIABLE] = ""
 
     rgb, depth, camera = motorcycle()
     size = arguments.size

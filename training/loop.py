@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from torch.optim.lr_scheduler import LambdaLR
 from tqdm import tqdm
 
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_training.features import FeatureCache
+from rgbd_detector_training.optimiser import create_optimisers
 from rgbd_detector_training.phases import Phase
 from rgbd_detector_training.recipe import Schedule
 
@@ -28,15 +30,8 @@ def run_phase(name: str, phase: Phase, schedule: Schedule, cache: FeatureCache) 
     steps = schedule.epochs * batches
 
     trained = phase.trained.to(cache.device)
-    parameters = list(trained.parameters())
-    groups: list[dict] = [
-        {"params": [each for each in parameters if each.dim() > 1]},
-        {"params": [each for each in parameters if each.dim() <= 1], "weight_decay": 0.0},
-    ]
-    optimiser = torch.optim.AdamW(
-        groups, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
-    )
-    scheduler = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step, steps))
+    optimisers = create_optimisers(trained, schedule)
+    schedulers = [LambdaLR(each, lambda step: _rate(step, steps)) for each in optimisers]
 
     with tqdm(desc=name, total=steps, unit="step") as progress:
         for epoch in range(schedule.epochs):
@@ -45,11 +40,11 @@ def run_phase(name: str, phase: Phase, schedule: Schedule, cache: FeatureCache) 
             for frames in np.array_split(random.permutation(len(cache)), batches):
                 views = (first_views[frames] + epoch) % recipe.views
                 loss = phase.loss(cache.batch(frames.tolist(), views.tolist()))
-                optimiser.zero_grad()
+                trained.zero_grad()
                 loss.backward()
-                torch.nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM)
-                optimiser.step()
-                scheduler.step()
+                torch.nn.utils.clip_grad_norm_(trained.parameters(), _MAX_GRADIENT_NORM)
+                for each in (*optimisers, *schedulers):
+                    each.step()
                 losses.append(loss.detach())
                 progress.update()
             trained.eval()

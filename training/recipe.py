@@ -20,13 +20,13 @@ from rgbd_detector_ros.networks.architecture import Architecture
 
 
 class Schedule(BaseModel):
-    """AdamW, with a short warm-up and cosine decay. Zero epochs skip the phase."""
+    """A short warm-up, then cosine decay. Zero epochs skip the phase."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     epochs: NonNegativeInt
     learning_rate: PositiveFloat
-    weight_decay: float = Field(0.05, ge=0)
+    weight_decay: float = Field(0.2, ge=0)
 
 
 class Recipe(BaseModel):

@@ -28,7 +28,7 @@ def reference_up(normals: np.ndarray) -> np.ndarray:
 def estimate_up(normals: np.ndarray) -> np.ndarray:
     """Refine several starting pitches, and keep the plausible one that explains most surfaces."""
     starts = np.stack([pitched_up(pitch) for pitch in _STARTING_PITCHES])
-    ups = _refine(starts, normals, [25, 20, 15, 10, 10], _LEVEL_PRIOR)
+    ups = _refine(starts, normals, [25, 20, 15, 10], _LEVEL_PRIOR)
     pitch = np.degrees(np.arctan2(-ups[:, 2], -ups[:, 1]))
     plausible = (pitch > _PITCH_RANGE[0]) & (pitch < _PITCH_RANGE[1])
     plausible &= np.abs(ups[:, 0]) < np.sin(np.radians(_MAX_ROLL))
@@ -37,7 +37,8 @@ def estimate_up(normals: np.ndarray) -> np.ndarray:
     floors, walls = _sort_surfaces(ups, normals, 10)
     # A floor fixes both angles of up and a wall only one, so it counts for more.
     support = 1.5 * floors.sum(1) + walls.sum(1)
-    return ups[np.argmax(np.where(plausible, support, -1))]
+    best = ups[np.argmax(np.where(plausible, support, -1))]
+    return _refine(best[None], normals, [15, 10, 6, 6], _LEVEL_PRIOR)[0]
 
 
 def _refine(

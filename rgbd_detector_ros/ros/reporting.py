@@ -31,7 +31,8 @@ class RosLogHandler(logging.Handler):
             self._logger.error(self.format(record))
 
     def _is_repeat(self, message: str) -> bool:
-        kind, now = re.sub(r"[-+.\d]+", "", message), time.monotonic()
+        cause = message.partition(";")[0]
+        kind, now = re.sub(r"[-+.\d]+", "", cause), time.monotonic()
         if now - self._last_said.get(kind, -math.inf) < _REPEAT_AFTER_S:
             return True
         self._last_said[kind] = now

@@ -15,6 +15,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from rgbd_detector_ros.frames.camera import MILLIMETRES, Camera
 from rgbd_detector_ros.ros.bridge import image_message
 
 OPTICAL_FRAME = "camera_optical_frame"
+DDS_PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 
 
 class Rig:
@@ -104,6 +106,7 @@ def private_node(name: str) -> Iterator[Node]:
     """A node in a new namespace. This process and its children keep to this machine from now on."""
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     os.environ["ROS_DOMAIN_ID"] = str(60 + os.getpid() % 40)
+    os.environ.setdefault(DDS_PROFILE_VARIABLE, str(Path(__file__).with_name("fastdds.xml")))
     os.environ.pop("ROS_STATIC_PEERS", None)
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"

@@ -49,3 +49,12 @@ def test_images_without_stamps_pair_by_arrival():
     for frame in range(3):
         assert pairer.add_colour(0, frame, now=frame) is None
         assert pairer.add_depth(0, frame) == (frame, frame)
+
+
+def test_depth_that_comes_too_late_does_not_turn_time_back():
+    pairer = Pairer(0.05)
+    pairer.add_colour(1.0, "old", now=0)
+    assert pairer.add_colour(2.0, "new", now=1) == ("new", None)
+    assert pairer.add_depth(1.0, "old") is None
+    assert pairer.add_colour(3.0, "next", now=2) is None
+    assert pairer.add_depth(3.0, "next") == ("next", "next")

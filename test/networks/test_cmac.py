@@ -78,7 +78,7 @@ def test_parts_follow_equations_12_and_13():
 
     maps = [local]
     for box in boxes.unbind(1):
-        tx, ty = (box[:, :2] + box[:, 2:] - 1).T
+        tx, ty = (box[:, :2] + box[:, 2:] - 1).detach().T
         theta = torch.stack(
             [torch.tensor([[0.5, 0, x], [0, 0.5, y]]) for x, y in zip(tx, ty, strict=True)]
         )
