@@ -24,7 +24,8 @@ if "COLCON" in os.environ:
     console_scripts = []
     data_files.append(("bin", ["tools/bin/rgbd-detector"]))
 
-requirements = Path("requirements.txt").read_text().splitlines()[1:]
+# Resolved, since a symlink install runs this through a link in its build folder.
+requirements = Path(__file__).resolve().with_name("requirements.txt").read_text().splitlines()[1:]
 
 setup(
     name=NAME,

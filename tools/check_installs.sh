@@ -33,7 +33,7 @@ colcon/bin/pip install --quiet colcon-core colcon-ros colcon-bash colcon-recursi
 for option in "" --symlink-install; do
     echo "== colcon build $option"
     rm -rf workspace/{build,install,log}
-    (cd workspace && ../colcon/bin/colcon build $option)
+    (cd workspace && ../colcon/bin/colcon build $option --event-handlers console_direct-)
     (
         set +u
         source "$checkout/.venv/bin/activate"
