@@ -1,7 +1,7 @@
-"""What is trained, and on what loss, in each of the three phases.
+"""What is trained, and on what loss, in each of the two phases.
 
-Trained together from the start, the depth stream memorises a small data set and accuracy falls.
-So the colour detector comes first, the depth stream learns apart, and the two are joined gently.
+Trained on the labels, the depth stream memorises a small data set and accuracy falls. So it first
+learns without them, and is then frozen like the colour stream.
 """
 
 from __future__ import annotations
@@ -30,30 +30,10 @@ class Phase(ABC):
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor: ...
 
-    def noisy_hha(self, batch: Batch) -> Tensor:
-        hha = self.network.hha(*degrade(batch.depth.float(), batch.view))
-        return hha.contiguous(memory_format=torch.channels_last)
-
-
-class ColourPhase(Phase):
-    """The whole detector, as if the camera gave no depth."""
-
-    def __init__(self, network: CMAC, recipe: Recipe) -> None:
-        super().__init__(network, recipe)
-        streams = network.streams
-        self.trained = nn.ModuleList([streams.narrow, streams.fusion, streams.neck, network.heads])
-
-    def loss(self, batch: Batch) -> Tensor:
-        depth = self.depth_features(batch)
-        kept = torch.ones_like(batch.colour[:, :1, :1])
-        colour = batch.colour * nn.functional.dropout(kept, self.recipe.feature_dropout)
-        with mixed_precision(colour.device):
-            fused = self.network.streams.fuse(colour.to(depth.dtype), depth)
-            return detection_loss(self.network.heads, fused, batch.boxes, batch.labels)
-
-    def depth_features(self, batch: Batch) -> Tensor:
-        shape = (*batch.colour.shape[:3], self.network.streams.depth.channels)
-        return torch.zeros(shape, device=batch.colour.device).permute(0, 3, 1, 2)
+    def encode(self, depth: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
+        """HHA and the metric map, with a live camera's faults."""
+        hha, metric = self.network.encoding(*degrade(depth.float(), view))
+        return hha.contiguous(memory_format=torch.channels_last), metric
 
 
 class TransferPhase(Phase):
@@ -65,22 +45,29 @@ class TransferPhase(Phase):
         self.trained = nn.Sequential(depth, nn.Conv2d(depth.channels, WIDTH, 1))
 
     def loss(self, batch: Batch) -> Tensor:
-        hha = self.noisy_hha(batch)
+        hha, _ = self.encode(batch.depth, batch.view)
         with mixed_precision(hha.device):
             predicted = self.trained(hha).permute(0, 2, 3, 1)
         deepest = batch.colour[..., -WIDTH:].float()
         return (1 - nn.functional.cosine_similarity(predicted.float(), deepest, 3)).mean()
 
 
-class JointPhase(ColourPhase):
-    """The detector again, now with the frozen depth stream, which some frames go without."""
+class DetectionPhase(Phase):
+    """Everything behind the two streams. Some frames lose their depth, as they will on a robot."""
 
-    @torch.no_grad()
-    def depth_features(self, batch: Batch) -> Tensor:
-        features = super().depth_features(batch)
-        given = torch.rand(len(features), device=features.device) >= self.recipe.depth_dropout
-        if given.any():
-            hha = self.noisy_hha(Batch(*(each[given] for each in batch)))
-            with mixed_precision(hha.device):
-                features[given] = self.network.streams.depth(hha).float()
-        return features
+    def __init__(self, network: CMAC, recipe: Recipe) -> None:
+        super().__init__(network, recipe)
+        streams = network.streams
+        self.trained = nn.ModuleList([streams.narrow, streams.fusion, streams.neck, network.heads])
+
+    def loss(self, batch: Batch) -> Tensor:
+        streams, recipe = self.network.streams, self.recipe
+        has_depth = torch.rand_like(batch.view[:, :1, None]) >= recipe.depth_dropout
+        hha, metric = self.encode(batch.depth * has_depth, batch.view)
+        channels = torch.ones_like(batch.colour[:, :1, :1], dtype=torch.float32)
+        colour = batch.colour * nn.functional.dropout(channels, recipe.feature_dropout)
+        with mixed_precision(hha.device):
+            with torch.no_grad():
+                depth = streams.depth(hha)
+            fused = streams.fuse(colour, depth)
+            return detection_loss(self.network.heads, fused, metric, batch.boxes, batch.labels)

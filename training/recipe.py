@@ -40,15 +40,14 @@ class Recipe(BaseModel):
     """Augmented copies of each frame whose colour features are cached."""
     batch: PositiveInt = 8
     feature_dropout: float = Field(0.1, ge=0, lt=1)
-    depth_dropout: float = Field(0.25, ge=0, le=1)
-    """The share of frames that lose their depth in the joint phase."""
-    colour: Schedule
+    depth_dropout: float = Field(0.2, ge=0, le=1)
+    """The share of frames that lose their depth in the detection phase."""
     transfer: Schedule
-    joint: Schedule
+    detection: Schedule
 
     @classmethod
     def load(cls, recipe: str, overrides: list[str] | None = None) -> Recipe:
-        """A shipped recipe by name, or a YAML file; overrides read like "colour.epochs=5"."""
+        """A shipped recipe by name, or a YAML file; overrides read like "detection.epochs=5"."""
         shipped = {path.stem: path for path in Path(__file__).with_name("recipes").glob("*.yaml")}
         path = shipped.get(recipe, Path(recipe))
         if not path.is_file():

@@ -22,7 +22,7 @@ from rgbd_detector_training.dataset import Dataset
 from rgbd_detector_training.evaluation import Scores, evaluate
 from rgbd_detector_training.features import FeatureCache
 from rgbd_detector_training.loop import run_phase
-from rgbd_detector_training.phases import ColourPhase, JointPhase, Phase, TransferPhase
+from rgbd_detector_training.phases import DetectionPhase, Phase, TransferPhase
 from rgbd_detector_training.recipe import Recipe
 
 _CALIBRATION_FRAMES = 32
@@ -42,14 +42,14 @@ def train(recipe: Recipe, dataset: Dataset, out: Path, device: str = "auto") -> 
     (out / "recipe.yaml").write_text(
         yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False)
     )
-    phases: dict[str, type[Phase]] = {"colour": ColourPhase}
-    if any(sample.depth for sample in training.samples):
-        phases |= {"transfer": TransferPhase, "joint": JointPhase}
+    phases: dict[str, type[Phase]] = {"transfer": TransferPhase, "detection": DetectionPhase}
+    if not any(sample.depth for sample in training.samples):
+        del phases["transfer"]
     for name, kind in phases.items():
         schedule = getattr(recipe, name)
         if schedule.epochs:
             for loss in run_phase(name, kind(network, recipe), schedule, cache):
-                Weights.of(network, description).save(out / f"{name}.safetensors")
+                Weights.of(network, description).save(out / "checkpoint.safetensors")
                 with (out / "losses.jsonl").open("a") as log:
                     print(json.dumps({"phase": name, "loss": loss}), file=log)
 

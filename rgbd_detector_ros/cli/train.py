@@ -15,7 +15,7 @@ def train(
     out: Annotated[Path, Option(help="A new folder for the weights and checkpoints.")],
     overrides: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in colour.epochs=5."),
+        Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in detection.epochs=5."),
     ] = None,
     device: options.Device = "auto",
 ) -> None:

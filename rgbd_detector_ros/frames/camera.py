@@ -38,9 +38,9 @@ class Camera:
     ) -> Camera:
         """From CameraInfo's K or, as some drivers leave K zero or the identity, from its P."""
         for matrix, columns in ((k, 3), (p, 4)):
-            if len(matrix) == 3 * columns and matrix[0] > 1:
+            if len(matrix) == 3 * columns and float(matrix[0]) > 1:
                 fx, cx, fy, cy = (float(matrix[i]) for i in (0, 2, columns + 1, columns + 2))
-                return cls(width, height, fx, fy, cx, cy)
+                return cls(int(width), int(height), fx, fy, cx, cy)
         raise InputError("neither K nor P holds a focal length; calibrate the camera")
 
     @classmethod
@@ -56,10 +56,12 @@ class Camera:
             except OSError as error:
                 raise InputError(f"{error.strerror}; check the path") from error
             except (KeyError, TypeError, ValueError, StopIteration, yaml.YAMLError) as error:
-                cause = f"no {error} entry" if isinstance(error, KeyError) else "not a camera file"
+                cause = (
+                    f"no {error} entry" if isinstance(error, KeyError) else str(error) or "empty"
+                )
                 raise InputError(
-                    f"{cause}; give JSON with the numbers width, height, fx, fy, cx and cy, "
-                    "or a ROS camera_info YAML"
+                    f"not a camera file ({' '.join(cause.split())}); give JSON with the numbers "
+                    "width, height, fx, fy, cx and cy, or a ROS camera_info YAML"
                 ) from error
 
     @classmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable
 
@@ -15,7 +16,7 @@ from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.decoding import decode_colour, decode_depth
 from rgbd_detector_ros.frames.frame import Frame
-from rgbd_detector_ros.frames.pairing import Pairer
+from rgbd_detector_ros.frames.pairing import PATIENCE_S, Pairer
 from rgbd_detector_ros.ros.subscription import MatchedSubscription
 
 _CHECK_EVERY_S = 0.2
@@ -39,6 +40,7 @@ class CameraInputs:
         self._on_images = on_images
         self._pairer: Pairer[Image] = Pairer(max_skew)
         self._info: CameraInfo | None = None
+        self._done_waiting_for_info = threading.Event()
         self._colour_heard, self._depth_heard = time.monotonic(), -math.inf
         self._infos = MatchedSubscription(
             node, CameraInfo, "rgb/camera_info", self._on_info, latched=True
@@ -69,6 +71,9 @@ class CameraInputs:
         return Frame(rgb)
 
     def _published_camera(self) -> Camera:
+        # The first pair may arrive just ahead of the first CameraInfo.
+        self._done_waiting_for_info.wait(PATIENCE_S)
+        self._done_waiting_for_info.set()
         info = self._info
         try:
             if info is None:
@@ -79,6 +84,7 @@ class CameraInputs:
 
     def _on_info(self, message: CameraInfo) -> None:
         self._info = message
+        self._done_waiting_for_info.set()
 
     def _on_colour(self, message: Image) -> None:
         self._colour_heard = time.monotonic()

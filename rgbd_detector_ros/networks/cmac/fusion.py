@@ -16,7 +16,7 @@ class CrossModalFusion(nn.Module):
     def __init__(self, colour_channels: int, depth_channels: int) -> None:
         super().__init__()
         self.embed = nn.Conv2d(colour_channels + depth_channels, colour_channels, 1, bias=False)
-        # Starts by passing colour through, so that depth can join a trained model without harm.
+        # Starts by passing colour through, so that depth counts only as far as it proves useful.
         nn.init.dirac_(self.embed.weight)
 
     def forward(self, colour: Tensor, depth: Tensor) -> Tensor:
