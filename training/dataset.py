@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat, ValidationError
@@ -76,16 +76,15 @@ class Dataset:
         names = {category.id: class_name(category.name) for category in coco.categories}
         classes = tuple(dict.fromkeys(names.values()))
         by_image = _group_by_image(coco)
-        has_depth = any(image.depth_file_name for image in coco.images)
-        camera = Camera.load(root / "camera.json") if has_depth else None
+        depths = _depth_files(coco, root)
+        camera = Camera.load(root / "camera.json") if any(depths) else None
         samples = []
-        for image in coco.images:
+        for image, depth in zip(coco.images, depths, strict=True):
             labelled = by_image[image.id]
             boxes = np.array([each.bbox for each in labelled], np.float32).reshape(-1, 4)
             boxes[:, 2:] += boxes[:, :2]
             labels = np.array([classes.index(names[each.category_id]) for each in labelled], int)
             crowd = np.array([each.iscrowd for each in labelled], bool)
-            depth = _existing(root, image.depth_file_name) if image.depth_file_name else None
             samples.append(
                 Sample(_existing(root, image.file_name), depth, camera, boxes, labels, crowd)
             )
@@ -153,6 +152,17 @@ def _group_by_image(coco: _CocoFile) -> dict[int, list[_Annotation]]:
                 raise InputError(f"the box {annotation.bbox} has no size; mend or remove the entry")
         by_image[annotation.image_id].append(annotation)
     return by_image
+
+
+def _depth_files(coco: _CocoFile, root: Path) -> list[Path | None]:
+    """Labelling tools drop `depth_file_name`, so depth/ is also searched by the image's stem."""
+    by_stem = {path.stem: path for path in root.glob("depth/*")}
+    return [
+        _existing(root, image.depth_file_name)
+        if image.depth_file_name
+        else by_stem.get(PureWindowsPath(image.file_name).stem)
+        for image in coco.images
+    ]
 
 
 def _existing(root: Path, name: str) -> Path:

@@ -75,4 +75,5 @@ def _initial_network(description: Description, seed: int) -> CMAC:
     network = CMAC(description.architecture, len(description.classes))
     network.streams.colour.load_published(DINOV2_SMALL.load())
     network.streams.depth.load_published(RESNET18.load())
-    return network.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    network.streams.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.eval()

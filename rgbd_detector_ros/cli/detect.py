@@ -12,6 +12,7 @@ from typer import Argument, Option
 from rgbd_detector_ros.cli import options
 from rgbd_detector_ros.cli.tables import print_detections
 from rgbd_detector_ros.defaults import MODEL, SCORE_THRESHOLD
+from rgbd_detector_ros.errors import InputError
 
 if TYPE_CHECKING:
     from rgbd_detector_ros import Detections
@@ -45,8 +46,13 @@ def detect(
     images = find_images(rgb, depth)
     detector = Detector.load(model, device, engine=engine, precision=precision, threads=threads)
     stems = {path.stem for path, _ in images}
+    refusals = []
     for rgb_path, depth_path in images:
-        frame = read_frame(rgb_path, depth_path, intrinsics)
+        try:
+            frame = read_frame(rgb_path, depth_path, intrinsics)
+        except InputError as error:
+            refusals.append(str(error))
+            continue
         found = detector.detect(frame.rgb, frame.depth, frame.camera, score_threshold)
         if as_json:
             print(json.dumps({"file": str(rgb_path), "detections": _entries(found)}), flush=True)
@@ -58,6 +64,8 @@ def detect(
             for name, draw in PICTURES.items():
                 if (picture := draw(frame, found)) is not None:
                     write_picture(out / f"{prefix}_{name}.png", picture)
+    if refusals:
+        raise InputError("\n".join(refusals))
 
 
 def _entries(found: Detections) -> list[dict]:

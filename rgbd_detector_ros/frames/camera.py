@@ -34,10 +34,18 @@ class Camera:
 
     @classmethod
     def from_matrices(
-        cls, width: int, height: int, k: Sequence[float], p: Sequence[float]
+        cls,
+        width: int,
+        height: int,
+        k: Sequence[float],
+        p: Sequence[float],
+        rectified: bool = False,
     ) -> Camera:
-        """From CameraInfo's K or, as some drivers leave K zero or the identity, from its P."""
-        for matrix, columns in ((k, 3), (p, 4)):
+        """From CameraInfo's K for a raw image and P for a rectified one, or from the other.
+
+        Some drivers leave one of them zero or the identity.
+        """
+        for matrix, columns in ((p, 4), (k, 3)) if rectified else ((k, 3), (p, 4)):
             if len(matrix) == 3 * columns and float(matrix[0]) > 1:
                 fx, cx, fy, cy = (float(matrix[i]) for i in (0, 2, columns + 1, columns + 2))
                 return cls(int(width), int(height), fx, fy, cx, cy)

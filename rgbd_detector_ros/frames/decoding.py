@@ -12,7 +12,7 @@ import numpy as np
 
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import MILLIMETRES
-from rgbd_detector_ros.frames.frame import FARTHEST_M, check_size
+from rgbd_detector_ros.frames.frame import check_size, holds_millimetres
 
 # Channels, and the conversion to RGB. OpenCV names a Bayer pattern by its second row.
 _COLOUR_ENCODINGS = {
@@ -65,17 +65,10 @@ def depth_in_metres(stored: np.ndarray, units_per_metre: float = MILLIMETRES) ->
     if stored.dtype.kind != "f":
         depth[stored == 0xFFFF] = 0
         depth /= units_per_metre
-    elif _holds_millimetres(depth):
+    elif holds_millimetres(depth):
         _report_millimetres_once()
         depth /= MILLIMETRES
     return depth
-
-
-def _holds_millimetres(depth: np.ndarray) -> bool:
-    # No sensor reads below 65 mm, while a view in metres has something nearer than 65 m.
-    sample = depth[::8, ::8]
-    readings = sample[np.isfinite(sample) & (sample > 0)]
-    return bool(readings.size and np.mean(readings > FARTHEST_M) > 0.99)
 
 
 @cache

@@ -56,7 +56,16 @@ def check_depth(depth: np.ndarray, camera: Camera) -> None:
         )
     height, width = depth.shape
     check_size(width, height)
+    if holds_millimetres(depth):
+        raise InputError("depth is too far to be metres; divide millimetres by 1000")
     _check_same_view("the depth image", (width, height), camera)
+
+
+def holds_millimetres(depth: np.ndarray) -> bool:
+    # No sensor reads below 65 mm, while a view in metres has something nearer than 65 m.
+    sample = depth[::8, ::8]
+    readings = sample[np.isfinite(sample) & (sample > 0)]
+    return bool(readings.size and np.mean(readings > FARTHEST_M) > 0.99)
 
 
 def clean_depth(depth: np.ndarray) -> np.ndarray:

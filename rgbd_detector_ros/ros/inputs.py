@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -78,7 +79,7 @@ class CameraInputs:
         try:
             if info is None:
                 raise InputError("nothing has arrived; remap rgb/camera_info")
-            return Camera.from_matrices(info.width, info.height, info.k, info.p)
+            return camera_from_info(info, self._colours.topic)
         except InputError as error:
             raise InputError(f"{self._infos.topic}: {error}, or set camera_file") from error
 
@@ -109,7 +110,7 @@ class CameraInputs:
             )
         return (
             f"stamps on {self._depths.topic} are {self._pairer.gap:+.3f} s from the colour's; "
-            "synchronise the driver's streams, or raise max_skew"
+            "have the driver stamp both streams from one clock"
         )
 
     def _check(self) -> None:
@@ -136,6 +137,15 @@ class CameraInputs:
             and topic not in own
             and node.count_publishers(topic)
         ]
+
+
+def camera_from_info(info: CameraInfo, image_topic: str) -> Camera:
+    """Binning needs no care here: a Camera stands for its view at any resolution."""
+    rectified = "rect" in re.split("[/_]", image_topic)
+    camera, roi = Camera.from_matrices(info.width, info.height, info.k, info.p, rectified), info.roi
+    if roi.width and roi.height:
+        return camera.cropped(roi.x_offset, roi.y_offset, roi.width, roi.height)
+    return camera
 
 
 def _check_registered(colour: Image, depth: Image) -> None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 from typing import Any, NamedTuple
 
+import torch
 from rcl_interfaces.msg import SetParametersResult
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
 
@@ -72,6 +75,17 @@ class DetectorNode(LifecycleNode):
         self._release()
         super().destroy_node()
 
+    def _LifecycleNodeMixin__change_state(self, transition: int) -> TransitionCallbackReturn:
+        # rclpy lets a request that is invalid in the current state end the process.
+        try:
+            return super()._LifecycleNodeMixin__change_state(transition)
+        except rclpy_implementation.RCLError:
+            _log.warning(
+                "transition %d is not possible now; a managed node needs autostart:=false",
+                transition,
+            )
+            return TransitionCallbackReturn.FAILURE
+
     def _stop(self) -> None:
         if self._pipeline is not None:
             self._pipeline.close()
@@ -82,6 +96,8 @@ class DetectorNode(LifecycleNode):
         if self._configured is not None:
             self._configured.outputs.close()
             self._configured = None
+            gc.collect()
+            torch.cuda.empty_cache()
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         try:

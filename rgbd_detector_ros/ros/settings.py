@@ -43,7 +43,14 @@ class Settings(BaseModel):
     @field_validator("classes", mode="before")
     @classmethod
     def _split_at_commas(cls, value: object) -> object:
-        return value.split(",") if isinstance(value, str) else value or [""]
+        return value.split(",") if isinstance(value, str) else value
+
+    @field_validator("threads", "score_threshold", "camera_height", "max_skew", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError("give a number")
+        return value
 
     def changed(self, values: Mapping[str, Any]) -> Settings:
         """A checked copy. Names that are not ours, such as use_sim_time, are passed over."""
@@ -56,7 +63,9 @@ class Settings(BaseModel):
 
 
 def declare_settings(node: Node, overrides: Mapping[str, Parameter]) -> Settings:
-    settings = Settings().changed({name: each.value for name, each in overrides.items()})
+    # `classes: []` arrives without a value.
+    given = {name: each.value for name, each in overrides.items() if each.value is not None}
+    settings = Settings().changed(given)
     for name, field in Settings.model_fields.items():
         node.declare_parameter(
             name, getattr(settings, name), _describe(field), ignore_override=True

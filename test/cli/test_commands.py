@@ -50,6 +50,13 @@ def test_detect_prints_what_python_returns_and_draws_it(stored, detector):
     ]
 
 
+def test_a_damaged_file_is_reported_and_the_rest_are_processed(stored):
+    Path("rgb/a.png").write_bytes(b"damaged")
+    result = CliRunner().invoke(app, ["detect", "rgb", "--json"])
+    assert json.loads(result.stdout)["file"] == "rgb/b.png"
+    assert "a.png: damaged" in str(result.exception)
+
+
 def test_an_unknown_position_is_null(stored):
     assert json.loads(run("detect rgb/a.png --json"))["detections"][0]["position"] is None
     assert "unknown" in run("detect rgb/a.png")

@@ -175,7 +175,8 @@ def test_parameters_are_described_checked_and_applied(rig, messages):
     assert described[names.index("score_threshold")].floating_point_range[0].to_value == 1
 
     usual = detect(rig, messages)
-    for name, value in [("score_threshold", 1.5), ("score_threshold", 2), ("model", "other")]:
+    bad_thresholds = [("score_threshold", value) for value in (1.5, 2, True)]
+    for name, value in [*bad_thresholds, ("model", "other"), ("classes", None)]:
         assert name in set_parameter(rig, name, value).reason
     assert "choose from bathtub" in set_parameter(rig, "classes", ["unicorn"]).reason
     assert detect(rig, messages) == usual
@@ -187,6 +188,12 @@ def test_parameters_are_described_checked_and_applied(rig, messages):
     assert set_parameter(rig, "classes", "").successful
     assert set_parameter(rig, "score_threshold", Settings().score_threshold).successful
     assert detect(rig, messages) == usual
+
+
+def test_an_impossible_transition_is_refused_and_survived(rig, messages):
+    again = Transition(id=Transition.TRANSITION_CONFIGURE)
+    assert not call(rig, ChangeState, "change_state", transition=again).success
+    assert detect(rig, messages)
 
 
 def test_without_autostart_a_manager_drives_the_lifecycle(launch, messages):

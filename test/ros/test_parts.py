@@ -4,12 +4,13 @@ from pathlib import Path
 import pytest
 import rclpy
 import yaml
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CameraInfo, Image, RegionOfInterest
 from std_msgs.msg import Header
 
-from rgbd_detector_ros import InputError
+from rgbd_detector_ros import Camera, InputError
 from rgbd_detector_ros.drawing.pictures import PICTURES
 from rgbd_detector_ros.ros import presets
+from rgbd_detector_ros.ros.inputs import camera_from_info
 from rgbd_detector_ros.ros.outputs import Outputs
 from rgbd_detector_ros.ros.rig import private_node
 from rgbd_detector_ros.ros.settings import Settings
@@ -38,6 +39,14 @@ def test_the_worker_skips_to_the_newest_job_and_survives_a_failure(caplog):
     worker.stop()
     assert not skipped
     assert "out of memory" in caplog.text
+
+
+def test_intrinsics_follow_rectification_and_the_region_of_interest():
+    k, p = [400.0, 0, 320, 0, 400, 240, 0, 0, 1], [300.0, 0, 320, 0, 0, 300, 240, 0, 0, 0, 1, 0]
+    info = CameraInfo(width=640, height=480, k=[*map(float, k)], p=[*map(float, p)])
+    assert camera_from_info(info, "/director/image_raw") == Camera(640, 480, 400, 400, 320, 240)
+    info.roi = RegionOfInterest(x_offset=300, y_offset=40, width=320, height=240)
+    assert camera_from_info(info, "/camera/image_rect_color") == Camera(320, 240, 300, 300, 20, 200)
 
 
 def test_only_pictures_with_a_subscriber_are_drawn(monkeypatch):

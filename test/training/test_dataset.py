@@ -18,6 +18,14 @@ def test_classes_boxes_and_depth_are_read(coco_file):
     assert np.unique(sample.frame().depth).tolist() == [1.5, 3]
 
 
+def test_depth_is_found_by_stem_when_an_export_dropped_its_name(coco_file):
+    root, coco = coco_file.parents[1], json.loads(coco_file.read_text())
+    (root / "depth").mkdir()
+    (root / coco["images"][0].pop("depth_file_name")).rename(root / "depth/00.png")
+    coco_file.write_text(json.dumps(coco))
+    assert Dataset.load(coco_file).samples[0].depth == root / "depth/00.png"
+
+
 @pytest.mark.parametrize(
     ("section", "change", "cause"),
     [

@@ -31,14 +31,16 @@ class Engine(Protocol):
 
 
 def choose_device(device: str) -> torch.device:
+    # The count alone includes GPUs whose driver is too old.
+    gpus = torch.cuda.device_count() if device != "cpu" and torch.cuda.is_available() else 0
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = "cuda" if gpus else "cpu"
     if not re.fullmatch(r"cpu|cuda(:\d{1,2})?", device):
         raise InputError(f"no device {device!r}; choose auto, cpu, cuda or cuda:N")
     chosen = torch.device(device)
-    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
+    if chosen.type == "cuda" and (chosen.index or 0) >= gpus:
         raise InputError(
-            f"device {device} was asked for, but PyTorch sees {torch.cuda.device_count()} GPUs; "
+            f"device {device} was asked for, but PyTorch sees {gpus} GPUs; "
             "choose auto or cpu, or install a CUDA build of PyTorch and its driver"
         )
     return chosen
@@ -47,6 +49,8 @@ def choose_device(device: str) -> torch.device:
 def create_engine(
     weights: Weights, device: str, engine: str, precision: str, threads: int
 ) -> Engine:
+    if device == "auto" and (engine == "openvino" or precision in ("int8", "bf16")):
+        device = "cpu"
     chosen = choose_device(device)
     engines = _CHOICES[chosen.type]
     engine = _pick("engine", engine, tuple(engines), f"on {chosen.type}")

@@ -31,6 +31,8 @@ class EagerEngine:
         self._uploaded = torch.zeros(size, dtype=torch.uint8, device=device)
         self._slots = [each.numpy() for each in _views(self._staged, examples)]
         self._arguments = _views(self._uploaded, examples)
+        for argument, example in zip(self._arguments, examples, strict=True):
+            argument.copy_(example)  # a focal length of zero would fill the warm-up with NaN
         self._shapes = [each.shape[1:] for each in self.network(*self._arguments)]
 
     def run(self, inputs: NetworkInput, stopwatch: Stopwatch) -> list[np.ndarray]:

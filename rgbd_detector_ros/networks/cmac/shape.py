@@ -44,7 +44,7 @@ class MetricShape(nn.Module):
         self.register_buffer("centrality", centrality, persistent=False)
 
     def forward(self, metric: Tensor, proposals: Tensor) -> tuple[Tensor, Tensor]:
-        """A `metric_map` and proposals [B, N, 4] to logits [B, N, classes] and offsets [B, N, 4]."""
+        """A `metric_map` and proposals [B, N, 4] to logits [B, N, classes] and offsets."""
         scale, height, slope, valid = crop(metric, proposals, _BINS).flatten(2, 3).unbind(3)
         scale = scale / valid.clamp(min=0.05)
         weights = valid * self.centrality
