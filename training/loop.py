@@ -43,8 +43,9 @@ def run_phase(name: str, phase: Phase, schedule: Schedule, cache: FeatureCache) 
                 trained.zero_grad()
                 loss.backward()
                 torch.nn.utils.clip_grad_norm_(trained.parameters(), _MAX_GRADIENT_NORM)
-                for each in (*optimisers, *schedulers):
-                    each.step()
+                for scheduler in schedulers:
+                    scheduler.optimizer.step()
+                    scheduler.step()
                 losses.append(loss.detach())
                 progress.update()
             trained.eval()

@@ -57,7 +57,7 @@ def test_only_pictures_with_a_subscriber_are_drawn(monkeypatch):
         outputs = Outputs(node)
         outputs.publish_pictures(None, None, Header())
         assert not drawn
-        node.create_subscription(Image, "~/attention", print, 1)
+        node.create_subscription(Image, "~/attention", lambda _: None, 1)
         executor = rclpy.executors.SingleThreadedExecutor(context=node.context)
         for _ in range(10):
             rclpy.spin_once(node, executor=executor, timeout_sec=0.05)
