@@ -66,8 +66,8 @@ def calibrated(weights: Weights, dataset: Dataset) -> Weights:
     spread = np.unique(np.linspace(0, len(dataset.samples) - 1, _CALIBRATION_FRAMES).astype(int))
     architecture = weights.description.architecture
     inputs = (prepare(sample.frame(), architecture) for sample in dataset.subset(spread).samples)
-    batches = (map(torch.from_numpy, each.arrays) for each in inputs)
-    return replace(weights, int8_ranges=measure_ranges(weights.build(), batches))
+    images = (torch.from_numpy(each.rgb)[None] for each in inputs)
+    return replace(weights, int8_ranges=measure_ranges(weights.build().streams.colour, images))
 
 
 def _initial_network(description: Description, seed: int) -> CMAC:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import Camera
@@ -16,8 +17,8 @@ from rgbd_detector_ros.geometry.normals import Surface
 
 HAND_HELD_HEIGHT_M = 1.3
 _SAMPLE_SIDE = 64
+_REFERENCE_SAMPLE_SIDE = 160
 _SMALL_SURFACE = Surface(radius=1)
-_REFERENCE_SURFACE = Surface()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ def estimate_ground(
     if up is None or camera_height is None:
         shrink = _SAMPLE_SIDE / max(depth.shape)
         height, width = (max(1, round(side * shrink)) for side in depth.shape)
-        points, normals = _readings(_SMALL_SURFACE, resize_depth(depth, width, height), camera)
+        points, normals = _readings(*_SMALL_SURFACE.of(resize_depth(depth, width, height), camera))
         if up is None:
             up = estimate_up(normals)
         if camera_height is None:
@@ -48,20 +49,16 @@ def estimate_ground(
 
 
 def reference_ground(
-    depth: np.ndarray,
-    camera: Camera,
-    up: ArrayLike | None = None,
-    camera_height: float | None = None,
+    points: Tensor, normals: Tensor, up: ArrayLike | None, camera_height: float | None
 ) -> Ground:
-    """Fill in what is not given by Gupta et al.'s rules for a hand-held camera. Depth is clean."""
+    """Fill in what is not given by Gupta et al.'s rules, from a Surface's maps [1, 3, H, W]."""
     up, camera_height = _checked(up, camera_height)
-    if up is None or camera_height is None:
-        points, normals = _readings(_REFERENCE_SURFACE, depth, camera)
-        if up is None:
-            up = reference_up(normals[:: max(1, len(normals) // 20_000)])
-        if camera_height is None:
-            lowest = float(np.max(-points @ up, initial=0))
-            camera_height = lowest if lowest >= 0.9 else HAND_HELD_HEIGHT_M
+    if up is None:
+        step = -(-max(points.shape[2:]) // _REFERENCE_SAMPLE_SIDE)
+        up = reference_up(_readings(points[..., ::step, ::step], normals[..., ::step, ::step])[1])
+    if camera_height is None:
+        lowest = -float(torch.tensordot(torch.from_numpy(up).float(), points[0], 1).min())
+        camera_height = lowest if lowest >= 0.9 else HAND_HELD_HEIGHT_M
     return Ground(up, camera_height)
 
 
@@ -83,14 +80,11 @@ def _distance_to_floor(drops: np.ndarray, facing_up: np.ndarray) -> float:
     return max(lowest_seen, HAND_HELD_HEIGHT_M)
 
 
-def _readings(surface: Surface, depth: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+def _readings(points: Tensor, normals: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Points and normals [N, 3] of the pixels that have a reading."""
-    intrinsics = torch.tensor([camera.resized(depth.shape[1], depth.shape[0]).intrinsics])
-    with torch.inference_mode():
-        maps = surface(torch.from_numpy(depth)[None], intrinsics.float())
-    valid = depth.ravel() > 0
-    points, normals = (each.numpy().reshape(3, -1).compress(valid, axis=1).T for each in maps)
-    return points, normals
+    all_points, all_normals = (each.numpy().reshape(3, -1).T for each in (points, normals))
+    valid = all_points[:, 2] > 0
+    return all_points[valid], all_normals[valid]
 
 
 def _checked(

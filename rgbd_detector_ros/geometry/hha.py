@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -24,7 +25,11 @@ class HHA(nn.Module):
 
     def forward(self, depth: Tensor, view: Tensor) -> Tensor:
         """Clean depth [B, H, W] and `pack_view` [B, 8] to levels [B, 3, H, W], 0 at holes."""
-        points, normals = self.surface(depth, view[:, :4])
+        return self.levels(*self.surface(depth, view[:, :4]), view)
+
+    @staticmethod
+    def levels(points: Tensor, normals: Tensor, view: Tensor) -> Tensor:
+        depth = points[:, 2]
         up, camera_height = view[:, 4:7, None, None], view[:, 7, None, None]
         disparity = 310 / depth.clamp(min=1)
         height = 100 * ((points * up).sum(1) + camera_height)
@@ -50,9 +55,7 @@ def encode_hha(
     reference's rules, which suit a level, hand-held camera. `estimate_ground` suits a robot's.
     """
     check_depth(depth_m, camera)
-    depth = clean_depth(depth_m)
-    camera = camera.resized(depth.shape[1], depth.shape[0])
-    view = pack_view(camera, reference_ground(depth, camera, up, camera_height))
-    with torch.inference_mode():
-        levels = HHA()(torch.from_numpy(depth)[None], torch.from_numpy(view)[None])
-    return levels[0].round().byte().permute(1, 2, 0).contiguous().numpy()
+    points, normals = Surface().of(clean_depth(depth_m), camera)
+    view = pack_view(camera, reference_ground(points, normals, up, camera_height))
+    levels = HHA.levels(points, normals, torch.from_numpy(view)[None])
+    return cv2.merge(list(levels[0].round().byte().numpy()))

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from rgbd_detector_ros.frames.camera import Camera
 
 # Keeps the fit solvable where the readings in a window lie on one line.
 _RIDGE = 1e-4
@@ -44,6 +47,11 @@ class Surface(nn.Module):
         c = centre - a * x - b * y
         scale = -torch.rsqrt(a * a + b * b + c * c + 1e-12)
         return points, torch.stack([a * scale, b * scale, c * scale], 1)
+
+    def of(self, depth: np.ndarray, camera: Camera) -> tuple[Tensor, Tensor]:
+        """The same for one clean depth image, of any resolution, as a batch of one."""
+        intrinsics = torch.tensor([camera.resized(depth.shape[1], depth.shape[0]).intrinsics])
+        return self(torch.from_numpy(depth)[None], intrinsics.float())
 
     def _fit_inverse_depth(self, depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The fitted value at each pixel, and its change per pixel to the right and down."""

@@ -71,7 +71,7 @@ def _convert(weights: Weights, int8: bool, folder: Path) -> None:
     hha, metric = network.encoding(depth, view)
     fused = network.streams(rgb, hha).contiguous()
     if int8:
-        quantize(network.streams, weights.int8_ranges)
+        quantize(network.streams.colour, weights.int8_ranges)
     examples = {"encoding": (depth, view), "streams": (rgb, hha), "heads": (fused, metric)}
     for stage, example in examples.items():
         with warnings.catch_warnings():

@@ -1,6 +1,6 @@
 """Check CUDA against the CPU, and time it. Needs no network, no ROS and no installation:
 
-    python -m benchmarks.cuda
+    python -m benchmarks.check_cuda
 
 Several frames go through one captured graph, with a random backbone, and raw tensors are compared.
 """
