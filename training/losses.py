@@ -18,14 +18,12 @@ _BOX_WEIGHT = 2.0
 _PART_OVERLAP_WEIGHT = 0.1
 
 
-def detection_loss(
-    heads: Heads, fused: Tensor, metric: Tensor, boxes: Tensor, labels: Tensor
-) -> Tensor:
+def detection_loss(heads: Heads, fused: Tensor, boxes: Tensor, labels: Tensor) -> Tensor:
     """Both stages' losses, for true boxes [B, M, 4] and labels [B, M]."""
     dense = heads.proposals(fused)
     with torch.no_grad():
         proposals = torch.cat([heads.proposals.select(dense).boxes, _jittered(boxes, labels)], 1)
-    refined = heads.attention(fused, metric, proposals)
+    refined = heads.attention(fused, proposals)
     return (
         proposal_loss(heads.proposals, dense, boxes, labels)
         + refinement_loss(proposals, ScoredBoxes(refined.boxes, refined.logits), boxes, labels)

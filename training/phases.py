@@ -30,10 +30,9 @@ class Phase(ABC):
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor: ...
 
-    def encode(self, depth: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
-        """HHA and the metric map, with a live camera's faults."""
-        hha, metric = self.network.encoding(*degrade(depth.float(), view))
-        return hha.contiguous(memory_format=torch.channels_last), metric
+    def noisy_hha(self, depth: Tensor, view: Tensor) -> Tensor:
+        hha = self.network.hha(*degrade(depth.float(), view))
+        return hha.contiguous(memory_format=torch.channels_last)
 
 
 class TransferPhase(Phase):
@@ -45,7 +44,7 @@ class TransferPhase(Phase):
         self.trained = nn.Sequential(depth, nn.Conv2d(depth.channels, WIDTH, 1))
 
     def loss(self, batch: Batch) -> Tensor:
-        hha, _ = self.encode(batch.depth, batch.view)
+        hha = self.noisy_hha(batch.depth, batch.view)
         with mixed_precision(hha.device):
             predicted = self.trained(hha).permute(0, 2, 3, 1)
         deepest = batch.colour[..., -WIDTH:].float()
@@ -63,11 +62,11 @@ class DetectionPhase(Phase):
     def loss(self, batch: Batch) -> Tensor:
         streams, recipe = self.network.streams, self.recipe
         has_depth = torch.rand_like(batch.view[:, :1, None]) >= recipe.depth_dropout
-        hha, metric = self.encode(batch.depth * has_depth, batch.view)
+        hha = self.noisy_hha(batch.depth * has_depth, batch.view)
         channels = torch.ones_like(batch.colour[:, :1, :1], dtype=torch.float32)
         colour = batch.colour * nn.functional.dropout(channels, recipe.feature_dropout)
         with mixed_precision(hha.device):
             with torch.no_grad():
                 depth = streams.depth(hha)
             fused = streams.fuse(colour, depth)
-            return detection_loss(self.network.heads, fused, metric, batch.boxes, batch.labels)
+            return detection_loss(self.network.heads, fused, batch.boxes, batch.labels)

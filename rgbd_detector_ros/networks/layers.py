@@ -28,9 +28,9 @@ def score_layer(inputs: int, classes: int) -> nn.Linear:
     return layer
 
 
-def zero_layer(inputs: int, outputs: int) -> nn.Linear:
-    """For offsets and corrections, which should start as none."""
-    layer = nn.Linear(inputs, outputs)
+def offset_layer(inputs: int) -> nn.Linear:
+    """Four box offsets that start at zero."""
+    layer = nn.Linear(inputs, 4)
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer

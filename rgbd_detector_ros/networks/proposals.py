@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.boxes import cell_centres, pairwise_iou
-from rgbd_detector_ros.networks.layers import score_layer, zero_layer
+from rgbd_detector_ros.networks.layers import offset_layer, score_layer
 
 _CANDIDATES_PER_PROPOSAL = 5
 _DUPLICATE_IOU = 0.7
@@ -38,7 +38,7 @@ class ProposalStage(nn.Module):
         self.count = min(architecture.proposals, rows * columns)
         self.classify = score_layer(channels, classes)
         self.regress = nn.Sequential(
-            nn.Linear(channels, channels), nn.ReLU(), zero_layer(channels, 4)
+            nn.Linear(channels, channels), nn.ReLU(), offset_layer(channels)
         )
         self.register_buffer("centres", cell_centres(rows, columns), persistent=False)
         self.register_buffer("cell", torch.tensor([1 / columns, 1 / rows]), persistent=False)

@@ -10,7 +10,6 @@ from rgbd_detector_ros.networks.cmac.context import GlobalContext
 from rgbd_detector_ros.networks.cmac.fusion import CrossModalFusion
 from rgbd_detector_ros.networks.cmac.head import AttentionHead
 from rgbd_detector_ros.networks.cmac.parts import PartAttention
-from rgbd_detector_ros.networks.cmac.shape import MetricShape, metric_map
 from rgbd_detector_ros.networks.depth_stream import DepthStream
 
 
@@ -102,9 +101,7 @@ def test_the_transformers_learn_from_what_they_crop():
 def test_classes_use_the_context_and_boxes_do_not():
     head = AttentionHead(Architecture(channels=8, embedding=4, hidden=16), classes=3)
     nn.init.normal_(head.regress.weight)
-    refined = head(
-        torch.randn(1, 6, 8, 8), torch.rand(1, 24, 32, 4), torch.tensor([[[0.1, 0.1, 0.6, 0.8]]])
-    )
+    refined = head(torch.randn(1, 6, 8, 8), torch.tensor([[[0.1, 0.1, 0.6, 0.8]]]))
 
     def depends(output, layer):
         gradient = torch.autograd.grad(
@@ -124,17 +121,3 @@ def test_the_depth_stream_is_silent_where_there_is_no_depth():
     features = DepthStream().eval()(hha)
     assert not features[..., :3].any()
     assert features[..., 3:].abs().amax(1).min() > 0
-
-
-def test_shape_depends_on_metres_per_pixel_and_vanishes_without_depth():
-    shape = MetricShape(classes=3)
-    nn.init.normal_(shape.classify.weight)
-
-    def logits(distance, focal_length):
-        depth, view = torch.full((1, 32, 32), distance), torch.full((1, 8), focal_length)
-        metric = metric_map(depth, view, torch.full((1, 3, 32, 32), 100.0))
-        return shape(metric, torch.tensor([[[0.2, 0.2, 0.6, 0.7]]]))[0]
-
-    torch.testing.assert_close(logits(2.0, 200.0), logits(4.0, 400.0))
-    assert (logits(2.0, 200.0) - logits(4.0, 200.0)).abs().max() > 0.05
-    assert not logits(0.0, 200.0).any()

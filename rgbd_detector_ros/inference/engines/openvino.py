@@ -50,16 +50,16 @@ class OpenVinoEngine:
             ).create_infer_request()
 
         # Geometry and box coordinates need more than bf16's 8 bits.
-        self._encoding, self._heads = load("encoding", "f32"), load("heads", "f32")
+        self._hha, self._heads = load("hha", "f32"), load("heads", "f32")
         self._streams = load("streams", reduced)
 
     def run(self, inputs: NetworkInput, stopwatch: Stopwatch) -> list[np.ndarray]:
         rgb, depth, view = inputs.arrays
-        hha, metric = self._encoding.infer([depth, view], share_inputs=True).to_tuple()
+        hha = self._hha.infer([depth, view], share_inputs=True, share_outputs=True)[0]
         stopwatch.lap("hha")
         fused = self._streams.infer([rgb, hha], share_inputs=True, share_outputs=True)[0]
         stopwatch.lap("streams")
-        outputs = self._heads.infer([fused, metric], share_inputs=True).to_tuple()
+        outputs = self._heads.infer([fused], share_inputs=True).to_tuple()
         stopwatch.lap("heads")
         return [each[0] for each in outputs]
 
@@ -68,12 +68,11 @@ def _convert(weights: Weights, int8: bool, folder: Path) -> None:
     logging.getLogger(__name__).info("building the CPU engine; later starts will reuse it")
     network = weights.build().requires_grad_(False)
     rgb, depth, view = map(torch.from_numpy, blank_input(weights.description.architecture).arrays)
-    hha, metric = network.encoding(depth, view)
+    hha = network.hha(depth, view)
     fused = network.streams(rgb, hha).contiguous()
     if int8:
         quantize(network.streams.colour, weights.int8_ranges)
-    examples = {"encoding": (depth, view), "streams": (rgb, hha), "heads": (fused, metric)}
-    for stage, example in examples.items():
+    for stage, example in {"hha": (depth, view), "streams": (rgb, hha), "heads": (fused,)}.items():
         with warnings.catch_warnings():
             warnings.simplefilter(
                 "ignore"

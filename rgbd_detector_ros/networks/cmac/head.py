@@ -11,8 +11,7 @@ from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.boxes import crop, move_sides
 from rgbd_detector_ros.networks.cmac.context import GlobalContext
 from rgbd_detector_ros.networks.cmac.parts import PartAttention
-from rgbd_detector_ros.networks.cmac.shape import MetricShape
-from rgbd_detector_ros.networks.layers import perceptron, score_layer, zero_layer
+from rgbd_detector_ros.networks.layers import offset_layer, perceptron, score_layer
 
 _OFFSET_SCALE = 0.2
 
@@ -43,12 +42,11 @@ class AttentionHead(nn.Module):
         self.context = GlobalContext(channels, self.global_size, architecture.context_steps, hidden)
         self.parts = PartAttention(channels, self.local_size, architecture.parts, hidden)
         self.classify = score_layer(2 * hidden, classes)
-        self.regress = zero_layer(hidden, 4)
-        self.shape = MetricShape(classes)
+        self.regress = offset_layer(hidden)
         self.register_buffer("whole_image", torch.tensor([0.0, 0, 1, 1]), persistent=False)
 
-    def forward(self, fused: Tensor, metric: Tensor, proposals: Tensor) -> Refined:
-        """The fused map [B, rows, columns, channels], a `metric_map`, and proposals [B, N, 4]."""
+    def forward(self, fused: Tensor, proposals: Tensor) -> Refined:
+        """The fused map [B, rows, columns, channels] and proposals [B, N, 4]."""
         batch, count = proposals.shape[:2]
         everything = self.whole_image.expand(batch, 1, 4)
         slices = crop(self.embed_global(fused), everything, self.global_size).flatten(1, 3)
@@ -61,11 +59,10 @@ class AttentionHead(nn.Module):
         local_feature = local_feature.unflatten(0, (batch, count))
 
         logits = self.classify(torch.cat([local_feature, global_feature], 2))  # eq. 14
-        offsets = self.regress(local_feature)  # eq. 15
-        shape_logits, shape_offsets = self.shape(metric, proposals)
+        offsets = _OFFSET_SCALE * self.regress(local_feature).float()  # eq. 15
         return Refined(
-            move_sides(proposals, _OFFSET_SCALE * (offsets.float() + shape_offsets)),
-            logits.float() + shape_logits,
+            move_sides(proposals, offsets),
+            logits.float(),
             alpha.unflatten(2, (self.global_size, self.global_size)),
             parts.unflatten(0, (batch, count)),
         )

@@ -9,23 +9,10 @@ from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.boxes import within
 from rgbd_detector_ros.networks.cmac.fusion import CrossModalFusion
 from rgbd_detector_ros.networks.cmac.head import AttentionHead
-from rgbd_detector_ros.networks.cmac.shape import metric_map
 from rgbd_detector_ros.networks.colour_stream import ColourStream
 from rgbd_detector_ros.networks.depth_stream import DepthStream
 from rgbd_detector_ros.networks.layers import Residual, convolution
 from rgbd_detector_ros.networks.proposals import ProposalStage
-
-
-class DepthEncoding(nn.Module):
-    """Depth to what the depth stream reads, and to what the heads measure proposals on."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.hha = HHA()
-
-    def forward(self, depth: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
-        hha = self.hha(depth, view)
-        return hha, metric_map(depth, view, hha)
 
 
 class Streams(nn.Module):
@@ -58,10 +45,10 @@ class Heads(nn.Module):
         self.proposals = ProposalStage(architecture, classes)
         self.attention = AttentionHead(architecture, classes)
 
-    def forward(self, fused: Tensor, metric: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def forward(self, fused: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Boxes [B, N, 4], scores [B, N, classes], context [B, N, K, K], parts [B, N, parts, 4]."""
         proposals = self.proposals.select(self.proposals(fused))
-        refined = self.attention(fused, metric, proposals.boxes)
+        refined = self.attention(fused, proposals.boxes)
         scores = (proposals.logits.sigmoid() * refined.logits.sigmoid()).sqrt()
         parts = within(proposals.boxes[:, :, None], refined.parts)
         return refined.boxes, scores, refined.context, parts
@@ -70,10 +57,9 @@ class Heads(nn.Module):
 class CMAC(nn.Module):
     def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
-        self.encoding = DepthEncoding()
+        self.hha = HHA()
         self.streams = Streams(architecture)
         self.heads = Heads(architecture, classes)
 
     def forward(self, rgb: Tensor, depth: Tensor, view: Tensor) -> tuple[Tensor, ...]:
-        hha, metric = self.encoding(depth, view)
-        return self.heads(self.streams(rgb, hha).float(), metric)
+        return self.heads(self.streams(rgb, self.hha(depth, view)).float())
