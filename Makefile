@@ -4,6 +4,7 @@ READY := .venv/ready
 
 # A sourced ROS installation would mix its libraries with the venv's.
 unexport PYTHONPATH LD_LIBRARY_PATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH RMW_IMPLEMENTATION ROS_DISTRO
+unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
 
 .PHONY: demo test setup lint lock
 

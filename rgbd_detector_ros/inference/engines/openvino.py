@@ -74,9 +74,8 @@ def _convert(weights: Weights, int8: bool, folder: Path) -> None:
         quantize(network.streams.colour, weights.int8_ranges)
     for stage, example in {"hha": (depth, view), "streams": (rgb, hha), "heads": (fused,)}.items():
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore"
-            )  # the tracer warns that shapes are fixed, as they should be
+            # The tracer warns that shapes become fixed, as they should.
+            warnings.simplefilter("ignore")
             model = ov.convert_model(
                 network.get_submodule(stage),
                 example_input=example,
