@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--default-dds", action="store_true", help="without config/fastdds.xml")
     arguments = parser.parse_args()
     if arguments.default_dds:
-        os.environ[DDS_PROFILE_VARIABLE] = ""
+        os.environ[DDS_PROFILE_VARIABLE] = str(Path(__file__).with_name("default_dds.xml"))
 
     rgb, depth, camera = motorcycle()
     size = arguments.size

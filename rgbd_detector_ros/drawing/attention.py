@@ -10,7 +10,7 @@ from rgbd_detector_ros.drawing.pen import Pen
 from rgbd_detector_ros.inference.detections import Detections
 
 _OBJECT, _PART, _CAPTION = (255, 40, 40), (40, 255, 40), (30, 30, 30)
-_ZOOM = 1.7  # panels are half size, and their text should not be
+_TEXT_ZOOM = 1.7  # panels are half size, and their text should not be
 
 
 def draw_attention(rgb: np.ndarray, found: Detections) -> np.ndarray:
@@ -39,7 +39,7 @@ def _panel(small: np.ndarray, found: Detections, index: int, scale: np.ndarray) 
     opacity = 0.4 + 0.35 * strength
     panel = cv2.blendLinear(small, cv2.cvtColor(heat, cv2.COLOR_BGR2RGB), 1 - opacity, opacity)
 
-    pen = Pen(panel, _ZOOM)
+    pen = Pen(panel, _TEXT_ZOOM)
     for part in found.parts[index]:
         pen.box(part * np.tile(scale, 2), _PART)
     pen.box(found.boxes[index] * np.tile(scale, 2), _OBJECT)

@@ -12,11 +12,11 @@ _MIN_FONT_SCALE = 0.36  # smaller strokes run together
 
 
 class Pen:
-    def __init__(self, picture: np.ndarray, zoom: float = 1) -> None:
+    def __init__(self, picture: np.ndarray, text_zoom: float = 1) -> None:
         self._picture = picture
-        size = zoom * max(picture.shape[:2]) / 640
-        self._font_scale = max(_MIN_FONT_SCALE, 0.46 * size)
-        self._stroke = max(1, round(size))
+        size = max(picture.shape[:2]) / 640
+        self._font_scale = max(_MIN_FONT_SCALE, 0.46 * text_zoom * size)
+        self._stroke = max(1, round(text_zoom * size))
         self._line = max(1, round(2 * size))
         self._labels: list[tuple[int, int, int, int]] = []
 

@@ -4,19 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 
 from rgbd_detector_ros.drawing.attention import draw_attention
 from rgbd_detector_ros.drawing.overlay import draw_overlay
-from rgbd_detector_ros.frames.frame import Frame
+from rgbd_detector_ros.frames.frame import Frame, resize_depth
 from rgbd_detector_ros.geometry.hha import encode_hha
 from rgbd_detector_ros.inference.detections import Detections
+
+_MAX_HHA_SIDE = 800  # encoding takes some 150 bytes a pixel, too much for a 4K picture
 
 
 def _draw_hha(frame: Frame, found: Detections) -> np.ndarray | None:
     if frame.depth is None or frame.camera is None or found.ground is None:
         return None
-    return encode_hha(frame.depth, frame.camera, found.ground.up, found.ground.camera_height)
+    shrink = min(1, _MAX_HHA_SIDE / max(frame.depth.shape))
+    height, width = (max(1, round(side * shrink)) for side in frame.depth.shape)
+    depth, camera = resize_depth(frame.depth, width, height), frame.camera.resized(width, height)
+    hha = encode_hha(depth, camera, found.ground.up, found.ground.camera_height)
+    return cv2.resize(hha, frame.size, interpolation=cv2.INTER_NEAREST)
 
 
 PICTURES: dict[str, Callable[[Frame, Detections], np.ndarray | None]] = {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +42,9 @@ def estimate_ground(
     if up is None or camera_height is None:
         shrink = _SAMPLE_SIDE / max(depth.shape)
         height, width = (max(1, round(side * shrink)) for side in depth.shape)
-        points, normals = _readings(*_SMALL_SURFACE.of(resize_depth(depth, width, height), camera))
+        with _one_thread():
+            maps = _SMALL_SURFACE.of(resize_depth(depth, width, height), camera)
+        points, normals = _readings(*maps)
         if up is None:
             up = estimate_up(normals)
         if camera_height is None:
@@ -60,6 +64,17 @@ def reference_ground(
         lowest = -float(torch.tensordot(torch.from_numpy(up).float(), points[0], 1).min())
         camera_height = lowest if lowest >= 0.9 else HAND_HELD_HEIGHT_M
     return Ground(up, camera_height)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Once woken, PyTorch's other threads spin for milliseconds on cores that the engine needs."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _distance_to_floor(drops: np.ndarray, facing_up: np.ndarray) -> float:

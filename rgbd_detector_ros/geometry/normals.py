@@ -59,10 +59,12 @@ class Surface(nn.Module):
         sums = torch.stack([valid] * 6 + [valid / depth.clamp(min=1e-3)] * 3, 1)
         sums = nn.functional.conv2d(sums, self.along_rows, padding=(0, self.radius), groups=9)
         sums = nn.functional.conv2d(sums, self.along_columns, padding=(self.radius, 0), groups=9)
-        u, v, uu, uv, vv, w, wu, wv = (sums[:, 1:] / sums[:, :1].clamp(min=1)).unbind(1)
+        count, *moments = sums.split([1] * 9, 1)
+        share = 1 / count.clamp(min=1)
+        u, v, uu, uv, vv, w, wu, wv = (each * share for each in moments)
         uu, uv, vv = uu - u * u + _RIDGE, uv - u * v, vv - v * v + _RIDGE
         wu, wv = wu - w * u, wv - w * v
         determinant = (uu * vv - uv * uv).clamp(min=_RIDGE**2)
         slope_u = (wu * vv - wv * uv) / determinant
         slope_v = (wv * uu - wu * uv) / determinant
-        return w - slope_u * u - slope_v * v, slope_u, slope_v
+        return (w - slope_u * u - slope_v * v)[:, 0], slope_u[:, 0], slope_v[:, 0]

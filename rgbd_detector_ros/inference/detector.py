@@ -72,8 +72,7 @@ class Detector:
         wanted = self.class_mask(classes)
         stopwatch = stopwatch or Stopwatch()
         frame = Frame(rgb, depth_m, camera)
-        inputs = prepare(frame, self.architecture, up, camera_height)
-        stopwatch.lap("resize, gravity")
+        inputs = prepare(frame, self.architecture, up, camera_height, stopwatch)
         with self._turn:
             boxes, class_scores, context, parts = self.engine.run(inputs, stopwatch)
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from rgbd_detector_ros.frames.frame import Frame, resize_depth
 from rgbd_detector_ros.geometry.ground import Ground, estimate_ground
 from rgbd_detector_ros.geometry.hha import pack_view
+from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.colour_stream import MEAN_COLOUR
 
@@ -39,10 +40,13 @@ def prepare(
     architecture: Architecture,
     up: ArrayLike | None = None,
     camera_height: float | None = None,
+    stopwatch: Stopwatch | None = None,
 ) -> NetworkInput:
+    stopwatch = stopwatch or Stopwatch()
     width, height = _fit(frame.size, architecture.colour_size)
     rgb = _pad(_resize_colour(frame.rgb, width, height), architecture.colour_size, PADDING_COLOUR)
     extent = np.tile(np.multiply(frame.size, architecture.colour_size) / (width, height), 2)
+    stopwatch.lap("resize")
     if frame.depth is None or frame.camera is None:
         no_depth = np.zeros(architecture.depth_size[::-1], np.float32)
         return NetworkInput(rgb, no_depth, np.ones(8, np.float32), extent, None)
@@ -51,6 +55,7 @@ def prepare(
     depth, camera = resize_depth(frame.depth, width, height), frame.camera.resized(width, height)
     ground = estimate_ground(depth, camera, up, camera_height)
     depth = _pad(depth, architecture.depth_size, (0,))
+    stopwatch.lap("gravity, floor")
     return NetworkInput(rgb, depth, pack_view(camera, ground), extent, ground)
 
 

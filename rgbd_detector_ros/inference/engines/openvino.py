@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import logging
+import platform
 import sys
 import warnings
 from pathlib import Path
@@ -31,6 +34,7 @@ class OpenVinoEngine:
         int8 = precision == "int8"
         key = (weights.fingerprint(), int8, ov.get_version(), _source_fingerprint())
         folder = cached_folder("engines", key, lambda draft: _convert(weights, int8, draft))
+        _return_freed_memory()
 
         core = ov.Core()
         # Emulated bf16 is slower than fp32.
@@ -82,6 +86,13 @@ def _convert(weights: Weights, int8: bool, folder: Path) -> None:
                 input=[each.shape for each in example],
             )
         ov.save_model(model, folder / f"{stage}.xml", compress_to_fp16=False)
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep the 400 MB that a conversion used, for the life of the process."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _source_fingerprint() -> list[str]:
