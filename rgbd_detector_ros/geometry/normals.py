@@ -19,18 +19,9 @@ class Surface(nn.Module):
     windowed sums, which are separable filters. Holes have zero weight in them.
     """
 
-    along_rows: Tensor
-    along_columns: Tensor
-
     def __init__(self, radius: int = 3) -> None:
         super().__init__()
         self.radius = radius
-        offsets = torch.arange(-radius, radius + 1, dtype=torch.float32)
-        powers = torch.stack([offsets**0, offsets, offsets**2])
-        # Sums of 1, u, v, uu, uv, vv over the readings, then of w, wu, wv (w is inverse depth).
-        of_u, of_v = [0, 1, 0, 2, 1, 0, 0, 1, 0], [0, 0, 1, 0, 1, 2, 0, 0, 1]
-        self.register_buffer("along_rows", powers[of_u][:, None, None, :], persistent=False)
-        self.register_buffer("along_columns", powers[of_v][:, None, :, None], persistent=False)
 
     def forward(self, depth: Tensor, intrinsics: Tensor) -> tuple[Tensor, Tensor]:
         """Clean depth [B, H, W] and (fx, fy, cx, cy) [B, 4] to points and normals, [B, 3, H, W].
@@ -56,15 +47,35 @@ class Surface(nn.Module):
     def _fit_inverse_depth(self, depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The fitted value at each pixel, and its change per pixel to the right and down."""
         valid = (depth > 0).float()
-        sums = torch.stack([valid] * 6 + [valid / depth.clamp(min=1e-3)] * 3, 1)
-        sums = nn.functional.conv2d(sums, self.along_rows, padding=(0, self.radius), groups=9)
-        sums = nn.functional.conv2d(sums, self.along_columns, padding=(self.radius, 0), groups=9)
-        count, *moments = sums.split([1] * 9, 1)
+        # Sums over each window of 1 and of w, the inverse depth, times powers of the offsets u, v.
+        ones_by_v = _window_moments(valid, -2, self.radius, 2)
+        count, u, uu = _window_moments(ones_by_v[0], -1, self.radius, 2)
+        v, uv = _window_moments(ones_by_v[1], -1, self.radius, 1)
+        (vv,) = _window_moments(ones_by_v[2], -1, self.radius, 0)
+        w_by_v = _window_moments(valid / depth.clamp(min=1e-3), -2, self.radius, 1)
+        w, wu = _window_moments(w_by_v[0], -1, self.radius, 1)
+        (wv,) = _window_moments(w_by_v[1], -1, self.radius, 0)
+
         share = 1 / count.clamp(min=1)
-        u, v, uu, uv, vv, w, wu, wv = (each * share for each in moments)
+        u, v, uu, uv, vv, w, wu, wv = (each * share for each in (u, v, uu, uv, vv, w, wu, wv))
         uu, uv, vv = uu - u * u + _RIDGE, uv - u * v, vv - v * v + _RIDGE
         wu, wv = wu - w * u, wv - w * v
         determinant = (uu * vv - uv * uv).clamp(min=_RIDGE**2)
         slope_u = (wu * vv - wv * uv) / determinant
         slope_v = (wv * uu - wu * uv) / determinant
-        return (w - slope_u * u - slope_v * v)[:, 0], slope_u[:, 0], slope_v[:, 0]
+        return w - slope_u * u - slope_v * v, slope_u, slope_v
+
+
+def _window_moments(image: Tensor, axis: int, radius: int, order: int) -> list[Tensor]:
+    """Along one axis, the windowed sums of the pixels times offset**0, up to offset**order."""
+    padded = nn.functional.pad(image, (radius, radius) if axis == -1 else (0, 0, radius, radius))
+    offsets = range(-radius, radius + 1)
+    shifted = [padded.narrow(axis, radius + offset, image.shape[axis]) for offset in offsets]
+    moments = []
+    for power in range(order + 1):
+        total = shifted[-1] * radius**power
+        for offset, pixels in zip(offsets[:-1], shifted, strict=False):
+            if offset**power:
+                total.add_(pixels, alpha=offset**power)
+        moments.append(total)
+    return moments

@@ -4,8 +4,10 @@ from itertools import combinations
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from rgbd_detector_ros import InputError
+from rgbd_detector_ros.networks.boxes import iou
 from rgbd_detector_training.dataset import Dataset
 from rgbd_detector_training.evaluation import evaluate
 
@@ -42,8 +44,10 @@ def test_boxes_are_in_the_pixels_of_the_colour_image(detector, sample, scale):
     expected = detector.detect(*sample)
     resized = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     found = detector.detect(resized, depth, camera, 0.2)
-    nearest = np.abs(found.boxes / scale - expected.boxes[0]).max(1).argmin()
-    assert found.boxes[nearest] / scale == pytest.approx(expected.boxes[0], abs=8)
+    overlap, nearest = iou(torch.tensor(found.boxes / scale), torch.tensor(expected.boxes[0])).max(
+        0
+    )
+    assert overlap > 0.7
     assert found.positions[nearest] == pytest.approx(expected.positions[0], abs=0.1)
 
 

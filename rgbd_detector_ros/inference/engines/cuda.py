@@ -21,7 +21,7 @@ class CudaEngine(EagerEngine):
         super().__init__(network, architecture, device, precision)
         self._captured: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
         try:
-            # TF32 has too few bits for HHA's plane fit.
+            # Without TF32, so that fp32 means fp32.
             exact = torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False)
             with torch.cuda.device(self._uploaded.device), exact:
                 self._captured = self._capture()
