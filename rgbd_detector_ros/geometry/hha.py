@@ -25,7 +25,8 @@ class HHA(nn.Module):
 
     def forward(self, depth: Tensor, view: Tensor) -> Tensor:
         """Clean depth [B, H, W] and `pack_view` [B, 8] to levels [B, 3, H, W], 0 at holes."""
-        return self.levels(*self.surface(depth, view[:, :4]), view)
+        points, normals = self.surface(depth, view[:, :4])
+        return self.levels(points, normals, view)
 
     @staticmethod
     def levels(points: Tensor, normals: Tensor, view: Tensor) -> Tensor:
