@@ -1,7 +1,7 @@
 """What is trained, and on what loss, in each of the two phases.
 
-Trained on the labels, the depth stream memorises a small data set and accuracy falls. So it first
-learns without them, and is then frozen like the colour stream.
+The depth stream learns without labels, and is then frozen like the colour stream: on a small data
+set, training it on the labels too is slower and was no more accurate.
 """
 
 from __future__ import annotations
