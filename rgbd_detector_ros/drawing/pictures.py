@@ -9,7 +9,7 @@ import numpy as np
 
 from rgbd_detector_ros.drawing.attention import draw_attention
 from rgbd_detector_ros.drawing.overlay import draw_overlay
-from rgbd_detector_ros.frames.frame import Frame, resize_depth
+from rgbd_detector_ros.frames.frame import Frame, scale_depth
 from rgbd_detector_ros.geometry.hha import encode_hha
 from rgbd_detector_ros.inference.detections import Detections
 
@@ -19,9 +19,8 @@ _MAX_HHA_SIDE = 800  # encoding takes some 150 bytes a pixel, too much for a 4K 
 def _draw_hha(frame: Frame, found: Detections) -> np.ndarray | None:
     if frame.depth is None or frame.camera is None or found.ground is None:
         return None
-    shrink = min(1, _MAX_HHA_SIDE / max(frame.depth.shape))
-    height, width = (max(1, round(side * shrink)) for side in frame.depth.shape)
-    depth, camera = resize_depth(frame.depth, width, height), frame.camera.resized(width, height)
+    depth = scale_depth(frame.depth, min(_MAX_HHA_SIDE, max(frame.depth.shape)))
+    camera = frame.camera.resized(depth.shape[1], depth.shape[0])
     hha = encode_hha(depth, camera, found.ground.up, found.ground.camera_height)
     return cv2.resize(hha, frame.size, interpolation=cv2.INTER_NEAREST)
 

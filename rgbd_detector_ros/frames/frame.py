@@ -79,6 +79,13 @@ def resize_depth(depth: np.ndarray, width: int, height: int) -> np.ndarray:
     return clean_depth(cv2.resize(readings, (width, height), interpolation=cv2.INTER_NEAREST_EXACT))
 
 
+def scale_depth(depth: np.ndarray, longer_side: int) -> np.ndarray:
+    """`resize_depth` with the aspect kept."""
+    scale = longer_side / max(depth.shape)
+    height, width = (max(1, round(side * scale)) for side in depth.shape)
+    return resize_depth(depth, width, height)
+
+
 def _check_same_view(name: str, size: tuple[int, int], camera: Camera) -> None:
     width, height = size
     if abs(width * camera.height / (height * camera.width) - 1) > ASPECT_TOLERANCE:

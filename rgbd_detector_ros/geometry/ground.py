@@ -13,7 +13,7 @@ from torch import Tensor
 
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import Camera
-from rgbd_detector_ros.frames.frame import resize_depth
+from rgbd_detector_ros.frames.frame import scale_depth
 from rgbd_detector_ros.geometry.gravity import estimate_up, reference_up
 from rgbd_detector_ros.geometry.normals import Surface
 
@@ -40,10 +40,8 @@ def estimate_ground(
     """Fit what is not given, for a camera at any height that is pitched -15 to 75 degrees."""
     up, camera_height = _checked(up, camera_height)
     if up is None or camera_height is None:
-        shrink = _SAMPLE_SIDE / max(depth.shape)
-        height, width = (max(1, round(side * shrink)) for side in depth.shape)
         with _one_thread():
-            maps = _SMALL_SURFACE.of(resize_depth(depth, width, height), camera)
+            maps = _SMALL_SURFACE.of(scale_depth(depth, _SAMPLE_SIDE), camera)
         points, normals = _readings(*maps)
         if up is None:
             up = estimate_up(normals)

@@ -100,9 +100,9 @@ class Detector:
 
     def class_mask(self, names: Iterable[str]) -> np.ndarray:
         """Which of the model's classes are named; all of them if none is."""
-        wanted = {class_name(name) for name in ([names] if isinstance(names, str) else names)} - {
-            ""
-        }
+        if isinstance(names, str):
+            names = [names]
+        wanted = set(map(class_name, names)) - {""}
         if unknown := wanted.difference(self.classes):
             raise InputError(
                 f"no class {', '.join(sorted(unknown))}; choose from {', '.join(self.classes)}"
