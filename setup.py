@@ -37,6 +37,7 @@ setup(
         *find_packages(include=[f"{NAME}*"]),
         "rgbd_detector_models",
         "rgbd_detector_training",
+        "rgbd_detector_training.converters",
     ],
     package_dir={"rgbd_detector_models": "models", "rgbd_detector_training": "training"},
     package_data={
@@ -53,6 +54,9 @@ setup(
         "opencv-python-headless>=4.5,<5",
         "PyYAML>=5.4",
     ],
-    extras_require={"demo": ["scikit-image>=0.19"], "training": ["pycocotools>=2.0.7"]},
+    extras_require={
+        "demo": ["scikit-image>=0.19"],
+        "training": ["h5py>=3.6", "pycocotools>=2.0.7", "scikit-image>=0.19", "scipy>=1.8"],
+    },
     zip_safe=False,
 )

@@ -7,12 +7,15 @@ import sys
 
 import typer
 
-from rgbd_detector_ros.cli import bench, demo, detect, evaluate, hha, train
+from rgbd_detector_ros.cli import bench, convert, demo, detect, evaluate, hha, train
 from rgbd_detector_ros.errors import InputError
 
 _WITHOUT_ROS = "source a ROS 2 installation with vision_msgs, or run `make demo` in a clone"
+_WITHOUT_TRAINING = "install this package's `training` extra"
 _REMEDIES = {
-    "pycocotools": "install this package's `training` extra",
+    "h5py": _WITHOUT_TRAINING,
+    "pycocotools": _WITHOUT_TRAINING,
+    "scipy": _WITHOUT_TRAINING,
     "skimage": "install this package's `demo` extra",
     "rclpy": _WITHOUT_ROS,
     "vision_msgs": _WITHOUT_ROS,
@@ -26,6 +29,7 @@ app = typer.Typer(
 )
 for command in (demo.demo, detect.detect, hha.hha, train.train, evaluate.evaluate, bench.bench):
     app.command()(command)
+app.add_typer(convert.app, name="convert")
 
 
 def main() -> None:
