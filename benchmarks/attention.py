@@ -20,12 +20,13 @@ def main(annotations: Path) -> None:
     for sample in tqdm(Dataset.load(annotations).samples):
         frame = sample.frame()
         found = detector.detect(frame.rgb, frame.depth, frame.camera)
+        context, parts = found.attention.context, found.attention.parts
         corners, sizes = (
             found.boxes[:, None, :2],
             (found.boxes[:, 2:] - found.boxes[:, :2])[:, None],
         )
-        centres = ((found.parts[..., :2] + found.parts[..., 2:]) / 2 - corners) / sizes
-        images += [list(zip(found.context, centres, strict=True))] if len(found) else []
+        centres = ((parts[..., :2] + parts[..., 2:]) / 2 - corners) / sizes
+        images += [list(zip(context, centres, strict=True))] if len(found) else []
 
     shuffled = [images[index] for index in np.random.default_rng(0).permutation(len(images))]
     groups = {

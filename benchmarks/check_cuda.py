@@ -26,21 +26,25 @@ from rgbd_detector_ros.inference.weights import Weights
 TOLERANCES = {"fp32": 0.005, "fp16": 0.02}
 
 
-def difference(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
+def by_proposal(outputs: list[np.ndarray], network: str) -> np.ndarray:
+    """A row of all outputs for each proposal, which does not depend on the proposals' order."""
+    if network == "rja":
+        boxes, scores, joint, edges = outputs
+        outputs = [boxes, scores, np.tile(joint.ravel(), (len(boxes), 1)), np.sort(edges)]
+    return np.hstack([each.reshape(len(each), -1) for each in outputs])
+
+
+def difference(ours: np.ndarray, theirs: np.ndarray) -> float:
     """The median over proposals of the largest difference in any output.
 
     Near ties may reorder or replace proposals, so each is compared with its nearest.
     """
-    ours, theirs = (
-        np.hstack([each.reshape(len(each), -1) for each in side]) for side in (found, expected)
-    )
     return float(np.median(np.abs(ours[:, None] - theirs).max(2).min(1)))
 
 
-def main() -> int:
-    device = choose_device("cuda")
+def check(model: Path, device: torch.device) -> bool:
     torch.manual_seed(0)
-    weights = Weights.load(Path(__file__).parents[1] / "models/cmac.safetensors")
+    weights = Weights.load(model)
     network, architecture = weights.build(random_backbone=True), weights.description.architecture
     random = np.random.default_rng(0)
     frames = [
@@ -53,19 +57,30 @@ def main() -> int:
     ]
     inputs = [prepare(frame, architecture) for frame in (*frames, Frame(frames[0].rgb))]
     cpu = EagerEngine(network, architecture, torch.device("cpu"), "fp32")
-    expected = [cpu.run(each, Stopwatch()) for each in inputs]
+    expected = [by_proposal(cpu.run(each, Stopwatch()), architecture.network) for each in inputs]
 
     passed = True
     for precision, tolerance in TOLERANCES.items():
         engine = CudaEngine(copy.deepcopy(network), architecture, device, precision)
-        found = [engine.run(each, Stopwatch()) for each in inputs]
+        found = [
+            by_proposal(engine.run(each, Stopwatch()), architecture.network) for each in inputs
+        ]
         error = np.max(list(map(difference, found, expected)))
         passed &= bool(error <= tolerance) and "captured" in engine.name
         detector, frame = Detector(weights.description, engine), frames[1]
         times = timeit.repeat(
             lambda d=detector, f=frame: d.detect(f.rgb, f.depth, f.camera), number=1, repeat=200
         )
-        print(f"{engine.name}: error {error:.5f} of {tolerance}, {1000 * np.median(times):.2f} ms")
+        print(f"{model.stem}, {engine.name}: error {error:.5f} of {tolerance}", end=", ")
+        print(f"{1000 * np.median(times):.2f} ms")
+    return passed
+
+
+def main() -> int:
+    device = choose_device("cuda")
+    models = sorted(Path(__file__).parents[1].glob("models/*.safetensors"))
+    results = [check(model, device) for model in models]
+    passed = bool(results) and all(results)
     print("passed" if passed else "FAILED")
     return 0 if passed else 1
 

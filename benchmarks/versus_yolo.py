@@ -44,6 +44,7 @@ def load_frames(data: Path | None, turns: int, width: int, height: int) -> list[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer_python")
+    parser.add_argument("--model", default="cmac")
     parser.add_argument("--data", type=Path)
     parser.add_argument("--size", type=int, nargs=2, default=(640, 480))
     parser.add_argument("--threads", type=int, default=2)
@@ -52,7 +53,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     detector = Detector.load(
-        "cmac", "cpu", precision=arguments.precision, threads=arguments.threads
+        arguments.model, "cpu", precision=arguments.precision, threads=arguments.threads
     )
     script = Path(__file__).with_name("yolo_peer.py")
     ours, theirs = [], []
@@ -81,7 +82,7 @@ def main() -> None:
             time.sleep(REST_S)
 
     ours_ms, theirs_ms = (1000 * median(each[WARM_UP_TURNS:]) for each in (ours, theirs))
-    print(f"cmac, {detector.engine.name}: {ours_ms:.1f} ms")
+    print(f"{arguments.model}, {detector.engine.name}: {ours_ms:.1f} ms")
     print(f"YOLOv8m predict: {theirs_ms:.1f} ms")
     print(f"ratio: {theirs_ms / ours_ms:.2f}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -22,6 +23,7 @@ class _Image(BaseModel):
     id: int
     file_name: str
     depth_file_name: str | None = None
+    camera_file_name: str = "camera.json"
 
 
 class _Annotation(BaseModel):
@@ -77,9 +79,10 @@ class Dataset:
         classes = tuple(dict.fromkeys(names.values()))
         by_image = _group_by_image(coco)
         depths = _depth_files(coco, root)
-        camera = Camera.load(root / "camera.json") if any(depths) else None
+        load_camera = cache(Camera.load)
         samples = []
         for image, depth in zip(coco.images, depths, strict=True):
+            camera = load_camera(_existing(root, image.camera_file_name)) if depth else None
             labelled = by_image[image.id]
             boxes = np.array([each.bbox for each in labelled], np.float32).reshape(-1, 4)
             boxes[:, 2:] += boxes[:, :2]
@@ -89,6 +92,10 @@ class Dataset:
                 Sample(_existing(root, image.file_name), depth, camera, boxes, labels, crowd)
             )
         return cls(classes, tuple(samples))
+
+    @property
+    def has_depth(self) -> bool:
+        return any(sample.depth for sample in self.samples)
 
     def subset(self, indices: np.ndarray) -> Dataset:
         return replace(self, samples=tuple(self.samples[index] for index in indices))
@@ -110,15 +117,15 @@ class Dataset:
         return np.setdiff1d(by_name, validation), validation
 
 
-def find_training_file(data: Path) -> Path:
-    """The file itself, or the only file in a data set's folder with "train" in its name."""
+def load_training_set(data: Path) -> Dataset:
+    """From the file itself, or the only file in a data set's folder with "train" in its name."""
     if not data.is_dir():
-        return data
+        return Dataset.load(data)
     candidates = sorted([*data.glob("annotations/*train*.json"), *data.glob("*train*.json")])
     if len(candidates) != 1:
         listed = " or ".join(map(str, candidates)) or "a COCO JSON file"
         raise InputError(f"{data} has {len(candidates)} training files; name {listed}")
-    return candidates[0]
+    return Dataset.load(candidates[0])
 
 
 def _parse(path: Path) -> _CocoFile:

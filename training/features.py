@@ -1,92 +1,95 @@
-"""The frozen colour stream's features, computed once per view and kept on disk."""
+"""Each view of each frame as the network's input, made once and kept on disk.
+
+With a frozen backbone, its features are kept in place of the pixels.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from rgbd_detector_ros.cache import cached_folder, file_hash
 from rgbd_detector_ros.inference.inputs import prepare
-from rgbd_detector_ros.networks.colour_stream import ColourStream
-from rgbd_detector_training.dataset import Sample
-from rgbd_detector_training.precision import mixed_precision
+from rgbd_detector_training.backbone import Backbone
+from rgbd_detector_training.dataset import Dataset, Sample
 from rgbd_detector_training.recipe import Recipe
-from rgbd_detector_training.views import View, random_view
+from rgbd_detector_training.views import numbered_view
 
-NO_OBJECT = -1
-_VERSION = 1  # raise it with any change to what is cached: views, inputs or the colour stream
+_VERSION = 2  # raise it with any change to what is cached: views, inputs or the backbone
 
 
-class Batch(NamedTuple):
+class CachedView(NamedTuple):
     colour: Tensor
-    """[B, rows, columns, channels]"""
+    """int8 features [rows, columns, channels], or the uint8 image."""
+    step: Tensor
+    """[channels]: what multiplies the features."""
     depth: Tensor
     view: Tensor
-    boxes: Tensor
-    """[B, M, 4] in fractions of the canvas."""
-    labels: Tensor
-    """[B, M], padded with NO_OBJECT."""
+    window: Tensor
+    extent: Tensor
 
 
 class FeatureCache:
-    """One folder per frame, named after all that its content depends on, so none goes stale."""
+    """One folder per frame, named after all that its content depends on, so none goes stale.
 
-    def __init__(self, samples: Sequence[Sample], recipe: Recipe, stream: ColourStream) -> None:
-        self.recipe = recipe
-        self.device = stream.mean.device
-        self._stream = stream
-        self._folders = [self._folder(sample) for sample in tqdm(samples, "features", unit="frame")]
+    Labels are not among that, and may be edited without losing the cache.
+    """
+
+    def __init__(self, dataset: Dataset, recipe: Recipe, device: torch.device) -> None:
+        self.dataset = dataset
+        self.views = max(min(2, recipe.views), min(recipe.views, recipe.views_per_set // len(self)))
+        self._recipe = recipe
+        architecture = recipe.architecture
+        self._backbone = Backbone(architecture, device) if architecture.frozen_colour else None
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            folders = pool.map(self._filled_folder, dataset.samples)
+            self._folders = list(tqdm(folders, "features", len(self), unit="frame"))
 
     def __len__(self) -> int:
-        return len(self._folders)
+        return len(self.dataset.samples)
 
-    def batch(self, frames: Sequence[int], views: Sequence[int]) -> Batch:
-        stored = [
-            load_file(self._folders[frame] / f"{view}.safetensors")
-            for frame, view in zip(frames, views, strict=True)
-        ]
-        padding = {"labels": NO_OBJECT}
-        return Batch(
-            *(
-                pad_sequence([each[name] for each in stored], True, padding.get(name, 0)).to(
-                    self.device
-                )
-                for name in Batch._fields
-            )
-        )
+    def load(self, frame: int, view: int) -> CachedView:
+        return CachedView(**load_file(self._folders[frame] / f"{view}.safetensors"))
 
-    def _folder(self, sample: Sample) -> Path:
-        recipe, architecture = self.recipe, self.recipe.architecture
+    def _filled_folder(self, sample: Sample) -> Path:
+        architecture, augment = self._recipe.architecture, self._recipe.augment
         images = [file_hash(path) for path in (sample.rgb, sample.depth) if path]
-        labels = (sample.boxes.tolist(), sample.labels.tolist(), sample.crowd.tolist())
-        stream = (architecture.colour_size, architecture.colour_layers)
-        key = (_VERSION, images, sample.camera, labels, stream, recipe.views)
-        # Seeded by the image, so that runs with other seeds and splits share the cache.
-        random = np.random.default_rng(int(images[0], 16))
-        return cached_folder("features", key, lambda folder: self._fill(folder, sample, random))
+        backbone = self._backbone and (architecture.colour_layers, self._backbone.precision)
+        sizes = (architecture.colour_size, architecture.depth_size)
+        key = (_VERSION, images, sample.depth and sample.camera, sizes, backbone, augment)
+        folder = cached_folder("features", key, lambda _: None)
+        paths = [folder / f"{number}.safetensors" for number in range(self.views)]
+        if not all(path.exists() for path in paths):
+            self._fill(paths, sample, seed=int(images[0], 16))
+        return folder
 
-    def _fill(self, folder: Path, sample: Sample, random: np.random.Generator) -> None:
-        plain = View(sample.frame(), sample.boxes[~sample.crowd], sample.labels[~sample.crowd])
-        for number in range(self.recipe.views):
-            view = random_view(plain, number % 2 == 1, random) if number else plain
-            inputs = prepare(view.frame, self.recipe.architecture)
-            with torch.no_grad(), mixed_precision(self.device):
-                colour = self._stream(torch.from_numpy(inputs.rgb)[None].to(self.device))[0]
-            boxes = view.boxes.clip(0, view.frame.size * 2) / inputs.canvas_extent
-            stored = Batch(
-                colour=colour.half().cpu(),
-                depth=torch.from_numpy(inputs.depth).half(),
-                view=torch.from_numpy(inputs.view),
-                # One padding entry, so that a view without objects has shapes like the others.
-                boxes=torch.tensor([*boxes.tolist(), [0, 0, 0, 0]], dtype=torch.float32),
-                labels=torch.tensor([*view.labels.tolist(), NO_OBJECT]),
-            )
-            save_file(stored._asdict(), folder / f"{number}.safetensors")
+    def _fill(self, paths: list[Path], sample: Sample, seed: int) -> None:
+        """Seeded by the image, so that runs with other seeds and splits share the cache."""
+        whole = sample.frame()
+        for number, path in enumerate(paths):
+            if path.exists():
+                continue
+            random = np.random.default_rng([seed, number]) if self._recipe.augment else None
+            frame, window = numbered_view(whole, number, random)
+            inputs = prepare(frame, self._recipe.architecture)
+            colour, step = torch.from_numpy(inputs.rgb), torch.ones(3)
+            if self._backbone:
+                colour, step = _in_eight_bits(self._backbone(inputs.rgb))
+            rest = (inputs.depth.astype(np.float16), inputs.view, window, inputs.canvas_extent)
+            stored = CachedView(colour, step, *map(torch.tensor, rest))
+            with NamedTemporaryFile(dir=path.parent, prefix="unfinished-", delete=False) as draft:
+                draft.write(save(stored._asdict()))
+            Path(draft.name).replace(path)
+
+
+def _in_eight_bits(features: Tensor) -> tuple[Tensor, Tensor]:
+    step = features.abs().amax((0, 1)).clamp(min=1e-6) / 127
+    return (features / step).round().to(torch.int8), step

@@ -5,57 +5,47 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from rgbd_detector_ros.networks.boxes import area, intersection, iou, move_sides, pairwise_iou
-from rgbd_detector_ros.networks.cmac.network import Heads
+from rgbd_detector_ros.networks.boxes import area, intersection, iou, move_sides, pairwise_iou, take
+from rgbd_detector_ros.networks.predictors import Prediction
 from rgbd_detector_ros.networks.proposals import ProposalStage, ScoredBoxes
-from rgbd_detector_training.features import NO_OBJECT
+from rgbd_detector_training.batches import NO_OBJECT, Targets
 
 _CELLS_PER_OBJECT = 9
 _JITTERED_TRUTHS = 16
-_MATCH_IOU = 0.4
+_MATCH_IOU, _SAME_OBJECT_IOU = 0.4, 0.7
 _NO_CREDIT_IOU, _FULL_CREDIT_IOU = 0.35, 0.8
 _BOX_WEIGHT = 2.0
-_PART_OVERLAP_WEIGHT = 0.1
 
 
-def detection_loss(heads: Heads, fused: Tensor, boxes: Tensor, labels: Tensor) -> Tensor:
-    """Both stages' losses, for true boxes [B, M, 4] and labels [B, M]."""
-    dense = heads.proposals(fused)
-    with torch.no_grad():
-        proposals = torch.cat([heads.proposals.select(dense).boxes, _jittered(boxes, labels)], 1)
-    refined = heads.attention(fused, proposals)
-    return (
-        proposal_loss(heads.proposals, dense, boxes, labels)
-        + refinement_loss(proposals, ScoredBoxes(refined.boxes, refined.logits), boxes, labels)
-        + _PART_OVERLAP_WEIGHT * part_overlap(refined.parts)
-    )
+def proposal_loss(stage: ProposalStage, dense: ScoredBoxes, targets: Targets) -> Tensor:
+    owner, quality = _assign(stage, dense, targets.boxes, targets.labels)
+    owners_label = targets.labels.gather(1, owner).clamp(min=0)
+    wanted = torch.zeros_like(dense.logits).scatter_(2, owners_label[..., None], quality[..., None])
+    box_loss = (giou_loss(dense.boxes, take(targets.boxes, owner)) * quality).sum()
+    class_loss = quality_focal_loss(dense.logits, wanted) * counted(dense.boxes, wanted, targets)
+    return (class_loss.sum() + _BOX_WEIGHT * box_loss) / quality.sum().clamp(min=1)
 
 
-def proposal_loss(
-    stage: ProposalStage, dense: ScoredBoxes, boxes: Tensor, labels: Tensor
-) -> Tensor:
-    owner, quality = _assign(stage, dense, boxes, labels)
-    owners_label = labels.gather(1, owner).clamp(min=0)
-    targets = torch.zeros_like(dense.logits).scatter_(
-        2, owners_label[..., None], quality[..., None]
-    )
-    box_loss = (giou_loss(dense.boxes, _take(boxes, owner)) * quality).sum()
-    total = quality_focal_loss(dense.logits, targets) + _BOX_WEIGHT * box_loss
-    return total / quality.sum().clamp(min=1)
-
-
-def refinement_loss(
-    proposals: Tensor, refined: ScoredBoxes, boxes: Tensor, labels: Tensor
-) -> Tensor:
-    overlap, owner = pairwise_iou(proposals, boxes).max(2)
+def refinement_loss(proposals: Tensor, prediction: Prediction, targets: Targets) -> Tensor:
+    refined = move_sides(proposals, prediction.offsets)
+    overlap, owner = pairwise_iou(proposals, targets.boxes).max(2)
     matched = overlap >= _MATCH_IOU
-    fit = pairwise_iou(refined.boxes.detach(), boxes)
+    fit = pairwise_iou(refined.detach(), targets.boxes)
     credit = ((fit - _NO_CREDIT_IOU) / (_FULL_CREDIT_IOU - _NO_CREDIT_IOU)).clamp(0, 1)
-    classes = labels.clamp(min=0)[:, None].expand_as(credit)
-    targets = torch.zeros_like(refined.logits).scatter_reduce_(2, classes, credit, "amax")
-    box_loss = (giou_loss(refined.boxes, _take(boxes, owner)) * matched).sum()
-    total = quality_focal_loss(refined.logits, targets) + _BOX_WEIGHT * box_loss
-    return total / matched.sum().clamp(min=1)
+    classes = targets.labels.clamp(min=0)[:, None].expand_as(credit)
+    wanted = torch.zeros_like(prediction.logits).scatter_reduce_(2, classes, credit, "amax")
+    box_loss = (giou_loss(refined, take(targets.boxes, owner)) * matched).sum()
+    class_loss = quality_focal_loss(prediction.logits, wanted) * counted(refined, wanted, targets)
+    return (class_loss.sum() + _BOX_WEIGHT * box_loss) / matched.sum().clamp(min=1)
+
+
+@torch.no_grad()
+def counted(boxes: Tensor, wanted: Tensor, targets: Targets) -> Tensor:
+    """Which scores [B, N, columns] of boxes [B, N, 4] the labels decide."""
+    on_object = pairwise_iou(boxes, targets.boxes).amax(2, keepdim=True) > _SAME_OBJECT_IOU
+    unignored = pairwise_iou(boxes, targets.ignored).amax(2, keepdim=True) < _MATCH_IOU
+    absent = (targets.everywhere[:, None] & unignored) | (targets.on_objects[:, None] & on_object)
+    return absent | (wanted > 0)
 
 
 def part_overlap(parts: Tensor) -> Tensor:
@@ -64,9 +54,9 @@ def part_overlap(parts: Tensor) -> Tensor:
 
 
 def quality_focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Li et al., 2020; summed."""
+    """Li et al., 2020; one value per score."""
     entropy = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-    return (entropy * (logits.sigmoid() - targets).square()).sum()
+    return entropy * (logits.sigmoid() - targets).square()
 
 
 def giou_loss(a: Tensor, b: Tensor) -> Tensor:
@@ -96,12 +86,8 @@ def _assign(
     return owner, quality.gather(1, owner[:, None])[:, 0]
 
 
-def _jittered(boxes: Tensor, labels: Tensor) -> Tensor:
+def jittered(targets: Targets) -> Tensor:
     """Proposals near true boxes, so that the second stage learns before the first is good."""
-    chances = (labels != NO_OBJECT) + 1e-6
-    chosen = _take(boxes, chances.multinomial(_JITTERED_TRUTHS, replacement=True))
+    chances = (targets.labels != NO_OBJECT) + 1e-6
+    chosen = take(targets.boxes, chances.multinomial(_JITTERED_TRUTHS, replacement=True))
     return move_sides(chosen, 0.12 * torch.randn_like(chosen)).clamp(0, 1)
-
-
-def _take(boxes: Tensor, indices: Tensor) -> Tensor:
-    return boxes.gather(1, indices[..., None].expand(-1, -1, 4))

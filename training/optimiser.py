@@ -1,4 +1,4 @@
-"""Muon (Jordan et al., 2024) for hidden weight matrices, and AdamW for the rest.
+"""Muon (Jordan et al., 2024) for hidden weight matrices, and AdamW for the rest; or SGD.
 
 PyTorch's own Muon takes no convolutions.
 """
@@ -12,12 +12,15 @@ from rgbd_detector_training.precision import mixed_precision
 from rgbd_detector_training.recipe import Schedule
 
 _MIN_MATRIX_SIDE = 64
-_MOMENTUM = 0.95
+_MOMENTUM, _SGD_MOMENTUM = 0.95, 0.9
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ADAM_UPDATE_SIZE = 0.2  # scaled to this, Muon shares AdamW's learning rate and weight decay
 
 
 def create_optimisers(trained: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    rate, decay = schedule.learning_rate, schedule.weight_decay
+    if schedule.optimiser == "sgd":
+        return [torch.optim.SGD(trained.parameters(), rate, _SGD_MOMENTUM, weight_decay=decay)]
     layers = [each for each in trained.modules() if isinstance(each, nn.Linear | nn.Conv2d)]
     matrices = [
         each.weight for each in layers if min(each.weight.flatten(1).shape) >= _MIN_MATRIX_SIDE
@@ -27,7 +30,6 @@ def create_optimisers(trained: nn.Module, schedule: Schedule) -> list[torch.opti
         {"params": [each for each in rest if each.dim() > 1]},
         {"params": [each for each in rest if each.dim() <= 1], "weight_decay": 0.0},
     ]
-    rate, decay = schedule.learning_rate, schedule.weight_decay
     return [
         Muon([{"params": matrices}], {"lr": rate, "weight_decay": decay}),
         torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True),
@@ -39,6 +41,8 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
+                if weight.grad is None:
+                    continue
                 state = self.state[weight]
                 if not state:
                     state["momentum"] = torch.zeros_like(weight)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import yaml
 from pydantic import (
@@ -20,13 +22,16 @@ from rgbd_detector_ros.networks.architecture import Architecture
 
 
 class Schedule(BaseModel):
-    """A short warm-up, then cosine decay. Zero epochs skip the phase."""
+    """Zero epochs skip the phase."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     epochs: NonNegativeInt
-    learning_rate: PositiveFloat
+    learning_rate: PositiveFloat = 0.002
     weight_decay: float = Field(0.2, ge=0)
+    optimiser: Literal["muon", "sgd"] = "muon"
+    decay_every: PositiveInt | None = None
+    """Epochs between tenfold drops of the rate. If unset: a short warm-up, then cosine decay."""
 
 
 class Recipe(BaseModel):
@@ -37,24 +42,40 @@ class Recipe(BaseModel):
     validation: float = Field(0.15, ge=0, le=0.5)
     """The share of frames held out."""
     views: PositiveInt
-    """Augmented copies of each frame whose colour features are cached."""
+    """Copies of each frame that are cached."""
+    views_per_set: PositiveInt = 8800
+    """A large set gets fewer views of each frame, down to two, to stay within this."""
+    augment: bool = True
+    """If false, frames are mirrored and no more, and no blank ones are added."""
+    other_sets: PositiveFloat = 1
+    """The most frames in an epoch from each further set, as a multiple of the first set's."""
     batch: PositiveInt = 8
     feature_dropout: float = Field(0.1, ge=0, lt=1)
-    depth_dropout: float = Field(0.2, ge=0, le=1)
+    depth_dropout: float = Field(0.15, ge=0, le=1)
     """The share of frames that lose their depth in the detection phase."""
-    transfer: Schedule
+    darkness: float = Field(0.08, ge=0, le=1)
+    """The share of the frames with depth that lose their colour."""
+    tune_depth: bool = False
+    """Go on training the depth stream in the detection phase."""
+    depth_from: Path | None = None
+    """A weights file whose depth stream takes the place of the transfer phase."""
+    background_overlap: float = Field(0, ge=0, lt=0.5)
+    """For the softmax predictor: the least IoU with an object of a sampled background region."""
+    transfer: Schedule = Schedule(epochs=0)
     detection: Schedule
 
     @classmethod
-    def load(cls, recipe: str, overrides: list[str] | None = None) -> Recipe:
+    def load(cls, recipe: str, overrides: Sequence[str] = ()) -> Recipe:
         """A shipped recipe by name, or a YAML file; overrides read like "detection.epochs=5"."""
-        shipped = {path.stem: path for path in Path(__file__).with_name("recipes").glob("*.yaml")}
+        shipped = {
+            path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))
+        }
         path = shipped.get(recipe, Path(recipe))
         if not path.is_file():
             raise InputError(f"no recipe {recipe!r}; choose {', '.join(shipped)}, or a YAML file")
         try:
             fields = yaml.safe_load(path.read_bytes())
-            for override in overrides or ():
+            for override in overrides:
                 _override(fields, override)
             return cls.model_validate(fields)
         except ValidationError as error:

@@ -23,20 +23,23 @@ def demo(
     from rgbd_detector_ros.frames.decoding import decode_colour
     from rgbd_detector_ros.frames.files import write_picture
     from rgbd_detector_ros.frames.sample import motorcycle
+    from rgbd_detector_ros.inference.weights import Weights
     from rgbd_detector_ros.ros.messages import read_detections
     from rgbd_detector_ros.ros.rig import camera_messages, start_rig
 
+    with_depth = Weights.load(model).description.architecture.depth is not None
+    pictures = [name for name in PICTURES if with_depth or name != "hha"]
     messages = camera_messages(*motorcycle())
     with start_rig({"model": model, "device": device}) as rig:
-        rig.wait_for_node()
+        rig.wait_for_node(with_depth=with_depth)
         rig.play(messages, until=lambda: len(rig.latencies) >= _TIMED_FRAMES, rate=10)
         latency = median(rig.latencies)
-        for name in PICTURES:
+        for name in pictures:
             rig.listen(name)
-        rig.play(messages, until=lambda: all(rig.heard[name] for name in PICTURES), rate=10)
+        rig.play(messages, until=lambda: all(rig.heard[name] for name in pictures), rate=10)
 
     print_detections(read_detections(rig.heard["detections"][-1]))
     print(f"{1000 * latency:.0f} ms from publishing a frame to receiving its detections (median)")
-    for name in PICTURES:
+    for name in pictures:
         write_picture(out / f"{name}.png", decode_colour(rig.heard[name][-1]))
         print(f"wrote {out / name}.png")

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from rgbd_detector_ros.cli import options
 from rgbd_detector_ros.cli.tables import print_table
-from rgbd_detector_ros.defaults import MODEL
+from rgbd_detector_ros.defaults import MODEL, SCORE_THRESHOLD
 
 if TYPE_CHECKING:
     from rgbd_detector_training.evaluation import Scores
@@ -45,4 +45,8 @@ def print_scores(scores: Scores) -> None:
     rows.append(("mean", scores.ap50, scores.ap))
     print_table(
         ("class", "AP50", "AP50:95"), [(name, f"{a:.1f}", f"{b:.1f}") for name, a, b in rows]
+    )
+    print(
+        f"at the default threshold of {SCORE_THRESHOLD}: "
+        f"precision {scores.precision:.0f}%, recall {scores.recall:.0f}%"
     )

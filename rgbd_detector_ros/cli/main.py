@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from rgbd_detector_ros.cli import bench, convert, demo, detect, evaluate, hha, train
+from rgbd_detector_ros.cli import ablate, bench, convert, demo, detect, evaluate, hha, models, train
 from rgbd_detector_ros.errors import InputError
 
 _WITHOUT_ROS = "source a ROS 2 installation with vision_msgs, or run `make demo` in a clone"
@@ -27,7 +27,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, detect.detect, hha.hha, train.train, evaluate.evaluate, bench.bench):
+for command in (
+    demo.demo,
+    models.models,
+    detect.detect,
+    hha.hha,
+    train.train,
+    evaluate.evaluate,
+    ablate.ablate,
+    bench.bench,
+):
     app.command()(command)
 app.add_typer(convert.app, name="convert")
 

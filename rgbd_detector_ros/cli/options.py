@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 Model = Annotated[str, Option(help="A shipped model's name, or a weights file.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
@@ -10,3 +11,13 @@ Engine = Annotated[str, Option(help="auto, openvino (CPU only) or torch.")]
 Precision = Annotated[str, Option(help="auto, int8, bf16, fp16 or fp32.")]
 Threads = Annotated[int, Option(min=0, help="CPU threads for the network; 0 for all.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
+Recipe = Annotated[
+    str, Argument(help="cmac, rja, cmac-paper, rja-paper, or a YAML file like theirs.")
+]
+Data = Annotated[
+    list[Path], Option(help="A training set's COCO JSON, or its folder. Repeat it to mix sets.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in detection.epochs=5."),
+]

@@ -3,29 +3,26 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from rgbd_detector_ros.cli import options
 from rgbd_detector_ros.cli.evaluate import print_scores
 
 
 def train(
-    recipe: Annotated[str, Argument(help="A shipped recipe's name (cmac), or a YAML file.")],
-    data: Annotated[Path, Option(help="The training set's COCO JSON, or its folder.")],
+    recipe: options.Recipe,
+    data: options.Data,
     out: Annotated[Path, Option(help="A new folder for the weights and checkpoints.")],
-    overrides: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in detection.epochs=5."),
-    ] = None,
+    overrides: options.Overrides = None,
     device: options.Device = "auto",
 ) -> None:
-    """Train a detector, and score it on frames held out from the training set."""
+    """Train a detector, and score it on frames held out from the first training set."""
     from rgbd_detector_training import train as training
-    from rgbd_detector_training.dataset import Dataset, find_training_file
+    from rgbd_detector_training.dataset import load_training_set
     from rgbd_detector_training.recipe import Recipe
 
-    chosen = Recipe.load(recipe, overrides)
-    scores = training.train(chosen, Dataset.load(find_training_file(data)), out, device)
+    chosen = Recipe.load(recipe, overrides or ())
+    scores = training.train(chosen, [*map(load_training_set, data)], out, device)
     if scores is not None:
         print_scores(scores)
     print(f"wrote {out / 'model.safetensors'}")

@@ -1,47 +1,75 @@
-"""Where CMAC looked, in the manner of the paper's figures 1 and 4."""
+"""Where the network looked."""
 
 from __future__ import annotations
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rgbd_detector_ros.drawing.overlay import caption
 from rgbd_detector_ros.drawing.pen import Pen
-from rgbd_detector_ros.inference.detections import Detections
+from rgbd_detector_ros.inference.detections import CmacAttention, Detections, RjaAttention
 
 _OBJECT, _PART, _CAPTION = (255, 40, 40), (40, 255, 40), (30, 30, 30)
+_NODE, _EDGE = (255, 255, 255), (60, 230, 255)
 _TEXT_ZOOM = 1.7  # panels are half size, and their text should not be
+_MAX_EDGES = 6
 
 
 def draw_attention(rgb: np.ndarray, found: Detections) -> np.ndarray:
-    """A picture of the input's size with a panel for each of the four strongest detections.
+    """A picture of the input's size."""
+    if isinstance(found.attention, RjaAttention):
+        return _graph(rgb, found, found.attention)
+    return _panels(rgb, found, found.attention)
 
-    A panel shows the object in red, its parts in green, and its context as a heat map.
-    """
+
+def strongest_edges(edges: np.ndarray) -> list[tuple[int, int]]:
+    """(from, to): whom each object heard most, for those that heard one more than the average."""
+    others = edges * (1 - np.eye(len(edges)))
+    hearers = np.argsort(-others.max(1, initial=0), kind="stable")[:_MAX_EDGES]
+    return [(int(others[each].argmax()), int(each)) for each in hearers if others[each].max() > 1]
+
+
+def _graph(rgb: np.ndarray, found: Detections, attention: RjaAttention) -> np.ndarray:
+    """The joint attention as a heat map, the objects in white, and arrows for the edges."""
+    picture = _heated(rgb, attention.joint - attention.joint.min(), attention.span)
+    pen = Pen(picture)
+    centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+    for box in found.boxes:
+        pen.box(box, _NODE)
+    for source, target in strongest_edges(attention.edges):
+        pen.arrow(centres[source], centres[target], _EDGE)
+    for name, box in zip(found.class_names, found.boxes, strict=True):
+        pen.label(name, box[:2], _CAPTION)
+    return picture
+
+
+def _panels(rgb: np.ndarray, found: Detections, attention: CmacAttention) -> np.ndarray:
+    """The four strongest objects in red, their parts in green, and their context as heat."""
     height, width = rgb.shape[:2]
     panel_width, panel_height = (width + 1) // 2, (height + 1) // 2
     small = cv2.resize(rgb, (panel_width, panel_height), interpolation=cv2.INTER_AREA)
     scale = np.array([panel_width / width, panel_height / height])
-    panels = [
-        _panel(small, found, index, scale) if index < len(found) else small // 4
-        for index in range(4)
-    ]
+
+    def panel(index: int) -> np.ndarray:
+        picture = _heated(small, attention.context[index], scale * attention.span)
+        pen = Pen(picture, _TEXT_ZOOM)
+        for part in attention.parts[index]:
+            pen.box(part * np.tile(scale, 2), _PART)
+        pen.box(found.boxes[index] * np.tile(scale, 2), _OBJECT)
+        pen.label(caption(found, index), np.array([0, panel_height]), _CAPTION)
+        return picture
+
+    panels = [panel(index) if index < len(found) else small // 4 for index in range(4)]
     sheet = np.vstack([np.hstack(panels[:2]), np.hstack(panels[2:])])
     return np.ascontiguousarray(sheet[:height, :width])
 
 
-def _panel(small: np.ndarray, found: Detections, index: int, scale: np.ndarray) -> np.ndarray:
-    height, width = small.shape[:2]
-    span = np.ceil(scale * found.context_size).astype(int).clip(min=(width, height))
-    attention = cv2.resize(found.context[index], span.tolist(), interpolation=cv2.INTER_CUBIC)
-    strength = (attention[:height, :width] / attention.max()).clip(0, 1)
+def _heated(rgb: np.ndarray, cells: np.ndarray, span: ArrayLike) -> np.ndarray:
+    height, width = rgb.shape[:2]
+    size = np.ceil(span).astype(int).clip(min=(width, height))
+    values = cv2.resize(cells, size.tolist(), interpolation=cv2.INTER_CUBIC)[:height, :width]
+    strength = (values / max(values.max(), 1e-9)).clip(0, 1)
     heat = cv2.applyColorMap((255 * strength).astype(np.uint8), cv2.COLORMAP_INFERNO)
     opacity = 0.4 + 0.35 * strength
-    panel = cv2.blendLinear(small, cv2.cvtColor(heat, cv2.COLOR_BGR2RGB), 1 - opacity, opacity)
-
-    pen = Pen(panel, _TEXT_ZOOM)
-    for part in found.parts[index]:
-        pen.box(part * np.tile(scale, 2), _PART)
-    pen.box(found.boxes[index] * np.tile(scale, 2), _OBJECT)
-    pen.label(caption(found, index), np.array([0, height]), _CAPTION)
-    return panel
+    return cv2.blendLinear(rgb, cv2.cvtColor(heat, cv2.COLOR_BGR2RGB), 1 - opacity, opacity)

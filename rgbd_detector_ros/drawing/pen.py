@@ -24,6 +24,11 @@ class Pen:
         left, top, right, bottom = (round(float(side)) for side in box)
         cv2.rectangle(self._picture, (left, top), (right - 1, bottom - 1), colour, self._line)
 
+    def arrow(self, start: np.ndarray, end: np.ndarray, colour: Colour) -> None:
+        tip = min(0.5, 7 * self._line / max(1.0, float(np.linalg.norm(end - start))))
+        tail, head = (each.round().astype(int).tolist() for each in (start, end))
+        cv2.arrowedLine(self._picture, tail, head, colour, self._line, cv2.LINE_AA, tipLength=tip)
+
     def label(self, text: str, corner: np.ndarray, colour: Colour) -> None:
         """Write above the corner, or as near as the picture's edges and earlier labels allow."""
         (width, ascent), descent = cv2.getTextSize(text, _FONT, self._font_scale, self._stroke)

@@ -14,7 +14,7 @@ from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.geometry.positions import locate
-from rgbd_detector_ros.inference.detections import Detections
+from rgbd_detector_ros.inference.detections import CmacAttention, Detections, RjaAttention
 from rgbd_detector_ros.inference.engines import Engine, create_engine
 from rgbd_detector_ros.inference.inputs import blank_input, prepare
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
@@ -29,6 +29,7 @@ class Detector:
     def __init__(self, description: Description, engine: Engine) -> None:
         self.classes = description.classes
         self.architecture = description.architecture
+        self.uses_depth = self.architecture.depth is not None
         self.engine = engine
         self._turn = threading.Lock()
         engine.run(blank_input(self.architecture), Stopwatch())  # the first run is the slow one
@@ -72,9 +73,10 @@ class Detector:
         wanted = self.class_mask(classes)
         stopwatch = stopwatch or Stopwatch()
         frame = Frame(rgb, depth_m, camera)
-        inputs = prepare(frame, self.architecture, up, camera_height, stopwatch)
+        seen = frame if self.uses_depth else Frame(rgb)
+        inputs = prepare(seen, self.architecture, up, camera_height, stopwatch)
         with self._turn:
-            boxes, class_scores, context, parts = self.engine.run(inputs, stopwatch)
+            boxes, class_scores, *looked = self.engine.run(inputs, stopwatch)
 
         def in_pixels(fractions: np.ndarray) -> np.ndarray:
             return (fractions * inputs.canvas_extent).clip(0, frame.size * 2).astype(np.float32)
@@ -86,15 +88,21 @@ class Detector:
             positions = np.full((len(chosen), 3), np.nan, np.float32)
         else:
             positions = locate(boxes[chosen], depth_m, camera.resized(*frame.size))
+        span = (float(inputs.canvas_extent[0]), float(inputs.canvas_extent[1]))
+        attention: CmacAttention | RjaAttention
+        if self.architecture.network == "rja":
+            joint, edges = looked
+            attention = RjaAttention(joint, len(edges) * edges[np.ix_(chosen, chosen)], span)
+        else:
+            context, parts = looked
+            attention = CmacAttention(context[chosen], in_pixels(parts[chosen]), span)
         stopwatch.lap("suppress, locate")
         return Detections(
             boxes=boxes[chosen],
             scores=scores,
             class_names=[self.classes[label] for label in labels],
             positions=positions,
-            parts=in_pixels(parts[chosen]),
-            context=context[chosen],
-            context_size=(float(inputs.canvas_extent[0]), float(inputs.canvas_extent[1])),
+            attention=attention,
             ground=inputs.ground,
         )
 

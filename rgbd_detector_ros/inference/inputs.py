@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from rgbd_detector_ros.frames.frame import Frame, resize_depth
 from rgbd_detector_ros.geometry.ground import Ground, estimate_ground
 from rgbd_detector_ros.geometry.hha import pack_view
+from rgbd_detector_ros.inference.lighting import brighten
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.networks.architecture import Architecture
-from rgbd_detector_ros.networks.colour_stream import MEAN_COLOUR
+from rgbd_detector_ros.networks.pretrained import MEAN_COLOUR
 
 PADDING_COLOUR = tuple(round(level) for level in MEAN_COLOUR)
 
@@ -25,14 +26,18 @@ class NetworkInput:
     rgb: np.ndarray
     depth: np.ndarray
     view: np.ndarray
+    dark: bool
+    """Whether colour shows nothing, so that depth must stand in for it."""
     canvas_extent: np.ndarray
     """What multiplies an xyxy box in fractions of the canvas to give the frame's pixels."""
     ground: Ground | None
 
-    @property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def arrays(self, architecture: Architecture) -> tuple[np.ndarray, ...]:
         """The network's arguments, as a batch of one."""
-        return self.rgb[None], self.depth[None], self.view[None]
+        if architecture.depth is None:
+            return (self.rgb[None],)
+        dark = np.full((1, 1, 1, 1), self.dark, np.float32)
+        return self.rgb[None], self.depth[None], self.view[None], dark
 
 
 def prepare(
@@ -44,19 +49,21 @@ def prepare(
 ) -> NetworkInput:
     stopwatch = stopwatch or Stopwatch()
     width, height = _fit(frame.size, architecture.colour_size)
-    rgb = _pad(_resize_colour(frame.rgb, width, height), architecture.colour_size, PADDING_COLOUR)
+    resized, dark = brighten(_resize_colour(frame.rgb, width, height))
+    rgb = _pad(resized, architecture.colour_size, PADDING_COLOUR)
     extent = np.tile(np.multiply(frame.size, architecture.colour_size) / (width, height), 2)
     stopwatch.lap("resize")
     if frame.depth is None or frame.camera is None:
         no_depth = np.zeros(architecture.depth_size[::-1], np.float32)
-        return NetworkInput(rgb, no_depth, np.ones(8, np.float32), extent, None)
+        return NetworkInput(rgb, no_depth, np.ones(8, np.float32), False, extent, None)
 
     width, height = _fit(frame.size, architecture.depth_size)
     depth, camera = resize_depth(frame.depth, width, height), frame.camera.resized(width, height)
     ground = estimate_ground(depth, camera, up, camera_height)
     depth = _pad(depth, architecture.depth_size, (0,))
+    dark = dark and bool(depth.any())
     stopwatch.lap("gravity, floor")
-    return NetworkInput(rgb, depth, pack_view(camera, ground), extent, ground)
+    return NetworkInput(rgb, depth, pack_view(camera, ground), dark, extent, ground)
 
 
 def blank_input(architecture: Architecture) -> NetworkInput:

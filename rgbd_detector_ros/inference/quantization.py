@@ -13,13 +13,13 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from rgbd_detector_ros.networks.colour_stream import ColourStream
+from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
 
 # Processors without VNNI add pairs of 8-bit products in 16 bits, which full weights would overflow.
 _WEIGHT_LIMIT = 63
 
 
-def measure_ranges(stream: ColourStream, images: Iterable[Tensor]) -> dict[str, Tensor]:
+def measure_ranges(stream: DinoV2, images: Iterable[Tensor]) -> dict[str, Tensor]:
     """The typical minimum and maximum [2, channels] of what enters each linear layer."""
     seen: dict[str, list[Tensor]] = defaultdict(list)
 
@@ -35,7 +35,7 @@ def measure_ranges(stream: ColourStream, images: Iterable[Tensor]) -> dict[str, 
     return {name: torch.stack(extremes).mean(0) for name, extremes in seen.items()}
 
 
-def quantize(stream: ColourStream, ranges: Mapping[str, Tensor]) -> None:
+def quantize(stream: DinoV2, ranges: Mapping[str, Tensor]) -> None:
     """Mark the layers with rounding steps, which a compiled engine turns into integer kernels."""
     for name, layer in _linear_layers(stream).items():
         stream.blocks.set_submodule(name, _RoundedLinear(layer, ranges[name]))
@@ -68,6 +68,6 @@ def _constant(tensor: Tensor) -> nn.Parameter:
     return nn.Parameter(tensor, requires_grad=False)
 
 
-def _linear_layers(stream: ColourStream) -> dict[str, nn.Linear]:
+def _linear_layers(stream: DinoV2) -> dict[str, nn.Linear]:
     modules = stream.blocks.named_modules()
     return {name: module for name, module in modules if isinstance(module, nn.Linear)}

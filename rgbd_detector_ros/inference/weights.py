@@ -15,19 +15,16 @@ from torch import Tensor
 
 from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.networks.architecture import Architecture
-from rgbd_detector_ros.networks.cmac.network import CMAC
-from rgbd_detector_ros.networks.pretrained import DINOV2_SMALL
+from rgbd_detector_ros.networks.network import Network
 
 FORMAT_VERSION = 1
 _VERSION_KEY, _DESCRIPTION_KEY = "rgbd_detector_format", "description"
-_FROZEN_PREFIX, _RANGES_PREFIX = "streams.colour.", "int8_ranges."
+_RANGES_PREFIX = "int8_ranges."
 
 
 class Description(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    network: Literal["cmac"] = "cmac"
-    backbone: Literal["facebook/dinov2-small"] = "facebook/dinov2-small"
     preprocessing: Literal["letterbox, hha"] = "letterbox, hha"
     architecture: Architecture
     classes: tuple[str, ...] = Field(min_length=1)
@@ -35,19 +32,20 @@ class Description(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """The trained parts of a network. The frozen colour stream is not among them."""
+    """The trained parts of a network. What is frozen in the backbone is not among them."""
 
     description: Description
     tensors: dict[str, Tensor]
     int8_ranges: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, network: CMAC, description: Description) -> Weights:
+    def of(cls, network: Network, description: Description) -> Weights:
         """A snapshot, rounded to the half precision that is stored."""
+        frozen = _frozen(network)
         tensors = {
             name: (tensor.half() if tensor.dim() > 1 else tensor.clone()).cpu().contiguous()
             for name, tensor in network.state_dict().items()
-            if not name.startswith(_FROZEN_PREFIX)
+            if name not in frozen
         }
         return cls(description, tensors)
 
@@ -89,14 +87,14 @@ class Weights:
         ranges = {_RANGES_PREFIX + name: each for name, each in self.int8_ranges.items()}
         return self.tensors | ranges
 
-    def build(self, random_backbone: bool = False) -> CMAC:
+    def build(self, random_backbone: bool = False) -> Network:
         """The float32 network on the CPU. A random backbone needs no download."""
-        network = CMAC(self.description.architecture, len(self.description.classes))
+        network = Network(self.description.architecture, len(self.description.classes))
         if not random_backbone:
-            network.streams.colour.load_published(DINOV2_SMALL.load())
-        frozen = network.streams.colour.state_dict(prefix=_FROZEN_PREFIX)
+            colour = network.streams.colour
+            colour.load_published(colour.published.load())
         try:
-            network.load_state_dict(self.tensors | frozen)
+            network.load_state_dict(self.tensors | _frozen(network))
         except RuntimeError as error:
             raise InputError(
                 f"the weights do not fit the architecture they name; copy the file again. {error}"
@@ -104,17 +102,26 @@ class Weights:
         return network.eval()
 
 
+def shipped_models() -> dict[str, Path]:
+    folder = Path(str(files("rgbd_detector_models")))
+    return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+
+
 def find_model(model: str | Path) -> Path:
     if isinstance(model, Path) and model.is_file():
         return model
-    folder = Path(str(files("rgbd_detector_models")))
-    shipped = {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+    shipped = shipped_models()
     path = shipped.get(str(model), Path(model).expanduser())
     if not path.is_file():
         raise InputError(
             f"no model {str(model)!r}; choose {', '.join(shipped)}, or the path of a weights file"
         )
     return path
+
+
+def _frozen(network: Network) -> dict[str, Tensor]:
+    parameters = network.streams.colour.named_parameters("streams.colour")
+    return {name: each for name, each in parameters if not each.requires_grad}
 
 
 def _read_description(metadata: dict[str, str]) -> Description:

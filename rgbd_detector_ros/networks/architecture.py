@@ -1,44 +1,72 @@
-"""The sizes that define a network. A weights file carries its own."""
+"""The parts and sizes that define a network. A weights file carries its own."""
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
-COLOUR_STRIDE = 14
-DEPTH_STRIDE = 8
+STRIDES = {"dinov2-small": 14, "vgg16": 16, "resnet18": 8, "alexnet": 16}
+"""The pixels of its input that each stream turns into one cell."""
 
 
 class Architecture(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    network: Literal["cmac", "rja"] = "cmac"
+    colour: Literal["dinov2-small", "vgg16"] = "dinov2-small"
+    depth: Literal["resnet18", "alexnet"] | None = "resnet18"
     rows: int = Field(24, ge=2, le=128)
     """The grid of feature cells, which sets the size of both input images."""
     columns: int = Field(32, ge=2, le=128)
     colour_layers: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field((6, 9, 12), min_length=1)
     """The DINOv2 blocks whose outputs are used, counted from 1."""
-    channels: PositiveInt = 160
+    channels: PositiveInt = 256
     dilations: tuple[PositiveInt, ...] = (1, 2, 4, 1)
-    """One residual convolution over the fused map for each."""
+    """One residual block over the fused map for each."""
+    bottleneck: PositiveInt = 96
     proposals: PositiveInt = 64
     embedding: PositiveInt = 64
-    """D in the paper."""
-    global_size: PositiveInt = 20
-    """K in the paper."""
+    """The channels of a pooled region; D in CMAC."""
     local_size: PositiveInt = 7
-    """S in the paper."""
-    context_steps: PositiveInt = 4
-    parts: PositiveInt = 2
+    """The side of a pooled region; S in CMAC."""
+    margin: float = Field(0.15, ge=0, le=1)
+    """How far a pooled region reaches past each side of its proposal, in the proposal's size."""
     hidden: PositiveInt = 256
     """The width of the fully connected layers."""
+    predictor: Literal["quality", "softmax"] = "quality"
+
+    # CMAC
+    fusion: bool = True
+    """If false, each stream has a second stage of its own, and their scores are averaged."""
+    context: Literal["attention", "average"] | None = "attention"
+    global_size: PositiveInt = 20
+    """K in the paper."""
+    context_steps: PositiveInt = 4
+    parts: NonNegativeInt = 2
+
+    # RJA
+    attention: tuple[Literal["spatial", "channel"], ...] = ("spatial", "channel")
+    residual: bool = True
+    graph_steps: NonNegativeInt = 2
+
+    @model_validator(mode="after")
+    def _rja_is_colour_only(self) -> Architecture:
+        if self.network == "rja" and self.depth is not None:
+            raise ValueError("rja reads no depth; set depth to null")
+        return self
+
+    @property
+    def frozen_colour(self) -> bool:
+        return self.colour == "dinov2-small"
 
     @property
     def colour_size(self) -> tuple[int, int]:
         """Width and height."""
-        return self.columns * COLOUR_STRIDE, self.rows * COLOUR_STRIDE
+        return self.columns * STRIDES[self.colour], self.rows * STRIDES[self.colour]
 
     @property
     def depth_size(self) -> tuple[int, int]:
         """Width and height."""
-        return self.columns * DEPTH_STRIDE, self.rows * DEPTH_STRIDE
+        stride = STRIDES[self.depth or "resnet18"]
+        return self.columns * stride, self.rows * stride

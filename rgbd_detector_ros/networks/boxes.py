@@ -39,6 +39,16 @@ def move_sides(boxes: Tensor, offsets: Tensor) -> Tensor:
     return within(boxes, torch.cat([offsets[..., :2], 1 + offsets[..., 2:]], -1))
 
 
+def grown(boxes: Tensor, margin: float) -> Tensor:
+    reach = margin * (boxes[..., 2:] - boxes[..., :2])
+    return torch.cat([boxes[..., :2] - reach, boxes[..., 2:] + reach], -1)
+
+
+def take(rows: Tensor, indices: Tensor) -> Tensor:
+    """Of [B, N, K], the entries at indices [B, M]."""
+    return rows.gather(1, indices[..., None].expand(-1, -1, rows.shape[2]))
+
+
 def cell_centres(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
     """(x, y) of each cell of a grid, in row order: [rows * columns, 2]."""
     y, x = torch.meshgrid(_centres(rows, device), _centres(columns, device), indexing="ij")
@@ -55,9 +65,7 @@ def crop(features: Tensor, boxes: Tensor, size: int) -> Tensor:
     down = _bin_weights(boxes[..., 1], boxes[..., 3], size, height)
     across = _bin_weights(boxes[..., 0], boxes[..., 2], size, width)
     strips = down.flatten(1, 2) @ features.flatten(2)  # [B, N size, W D]
-    strips = strips.reshape(-1, size, width, channels).transpose(1, 2).flatten(2)
-    bins = across.flatten(0, 1) @ strips  # [B N, size across, size down D]
-    return bins.reshape(*boxes.shape[:2], size, size, channels).transpose(2, 3)
+    return across[:, :, None] @ strips.reshape(*boxes.shape[:2], size, width, channels)
 
 
 def _bin_weights(start: Tensor, end: Tensor, bins: int, cells: int) -> Tensor:

@@ -37,9 +37,13 @@ def offset_layer(inputs: int) -> nn.Linear:
 
 
 class Residual(nn.Module):
-    def __init__(self, channels: int, dilation: int) -> None:
+    """The 3x3 convolution works on few channels, so that the map itself can stay wide."""
+
+    def __init__(self, channels: int, bottleneck: int, dilation: int) -> None:
         super().__init__()
-        self.convolution = convolution(channels, channels, 3, dilation=dilation)
+        self.reduce = convolution(channels, bottleneck, 1)
+        self.convolution = convolution(bottleneck, bottleneck, 3, dilation=dilation)
+        self.expand = nn.Conv2d(bottleneck, channels, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.convolution(x).relu()
+        return x + self.expand(self.convolution(self.reduce(x).relu()).relu())

@@ -11,6 +11,10 @@ from torch import Tensor
 from rgbd_detector_ros.cache import file_hash
 from rgbd_detector_ros.errors import InputError
 
+MEAN_COLOUR = (123.675, 116.28, 103.53)
+COLOUR_SPREAD = (58.395, 57.12, 57.375)
+"""ImageNet's, by which the published colour streams expect their input to be normalised."""
+
 _FILE = "model.safetensors"
 
 
@@ -49,4 +53,7 @@ DINOV2_SMALL = Pretrained(
 )
 RESNET18 = Pretrained(
     "timm/resnet18.a1_in1k", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
+)
+VGG16 = Pretrained(
+    "timm/vgg16.tv_in1k", "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8"
 )

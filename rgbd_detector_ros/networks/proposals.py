@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rgbd_detector_ros.networks.architecture import Architecture
-from rgbd_detector_ros.networks.boxes import cell_centres, pairwise_iou
+from rgbd_detector_ros.networks.boxes import cell_centres, pairwise_iou, take
 from rgbd_detector_ros.networks.layers import offset_layer, score_layer
 
 _CANDIDATES_PER_PROPOSAL = 5
@@ -23,9 +23,7 @@ class ScoredBoxes(NamedTuple):
 
     def take(self, indices: Tensor) -> ScoredBoxes:
         """The entries at indices [B, M]."""
-        return ScoredBoxes(
-            *(each.gather(1, indices[..., None].expand(-1, -1, each.shape[2])) for each in self)
-        )
+        return ScoredBoxes(take(self.boxes, indices), take(self.logits, indices))
 
 
 class ProposalStage(nn.Module):

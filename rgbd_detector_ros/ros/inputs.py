@@ -35,26 +35,32 @@ class CameraInputs:
         max_skew: float,
         calibration: Camera | None,
         on_images: Callable[[Image, Image | None], None],
+        with_depth: bool,
     ) -> None:
         self._node = node
+        self._with_depth = with_depth
         self._calibration = calibration
         self._on_images = on_images
         self._pairer: Pairer[Image] = Pairer(max_skew)
         self._info: CameraInfo | None = None
         self._done_waiting_for_info = threading.Event()
         self._colour_heard, self._depth_heard = time.monotonic(), -math.inf
-        self._infos = MatchedSubscription(
-            node, CameraInfo, "rgb/camera_info", self._on_info, latched=True
-        )
-        self._depths = MatchedSubscription(node, Image, "depth/image", self._on_depth)
+        self._subscriptions: list[MatchedSubscription] = []
+        if with_depth:
+            self._infos = MatchedSubscription(
+                node, CameraInfo, "rgb/camera_info", self._on_info, latched=True
+            )
+            self._depths = MatchedSubscription(node, Image, "depth/image", self._on_depth)
+            self._subscriptions += [self._infos, self._depths]
         self._colours = MatchedSubscription(node, Image, "rgb/image", self._on_colour)
+        self._subscriptions.append(self._colours)
         # On the steady clock, since simulated time may stand still.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._timer = node.create_timer(_CHECK_EVERY_S, self._check, clock=steady)
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
-        for subscription in (self._infos, self._depths, self._colours):
+        for subscription in self._subscriptions:
             subscription.close()
 
     def decode(self, colour: Image, depth: Image | None) -> Frame:
@@ -89,7 +95,10 @@ class CameraInputs:
 
     def _on_colour(self, message: Image) -> None:
         self._colour_heard = time.monotonic()
-        self._pass_on(self._pairer.add_colour(_seconds(message), message, self._colour_heard))
+        if self._with_depth:
+            self._pass_on(self._pairer.add_colour(_seconds(message), message, self._colour_heard))
+        else:
+            self._on_images(message, None)
 
     def _on_depth(self, message: Image) -> None:
         self._depth_heard = time.monotonic()
@@ -114,7 +123,7 @@ class CameraInputs:
         )
 
     def _check(self) -> None:
-        for subscription in (self._infos, self._depths, self._colours):
+        for subscription in self._subscriptions:
             subscription.rematch()
         now = time.monotonic()
         self._pass_on(self._pairer.overdue(now))

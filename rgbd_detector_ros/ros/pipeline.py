@@ -29,7 +29,9 @@ class Pipeline:
         self.settings = settings
         self._detector = detector
         self._outputs = outputs
-        self._inputs = CameraInputs(node, settings.max_skew, calibration, self._on_images)
+        self._inputs = CameraInputs(
+            node, settings.max_skew, calibration, self._on_images, detector.uses_depth
+        )
         self._detecting = NewestOnlyWorker("detection")
         self._drawing = NewestOnlyWorker("drawing")
 

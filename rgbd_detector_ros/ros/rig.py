@@ -58,9 +58,9 @@ class Rig:
 
         self.node.create_subscription(kind, f"rgbd_detector/{name}", keep_newest, qos)
 
-    def wait_for_node(self, timeout: float = 600) -> None:
+    def wait_for_node(self, timeout: float = 600, with_depth: bool = True) -> None:
         """The first start downloads the backbone and builds the engine."""
-        publishers = (self.colour, self.depth, self.info)
+        publishers = (self.colour, self.depth, self.info) if with_depth else (self.colour,)
         self.spin_until(lambda: all(each.get_subscription_count() for each in publishers), timeout)
 
     def send(self, colour: Image | None, depth: Image | None, info: CameraInfo | None) -> Header:

@@ -67,6 +67,13 @@ def test_hha_writes_the_encoding(stored):
     assert np.array_equal(read_frame(Path("hha.png")).rgb, encode_hha(*stored[1:]))
 
 
+def test_models_lists_each_with_its_classes_and_scores(detector):
+    cards = {each["name"]: each for each in json.loads(run("models --json"))}
+    assert list(cards) == ["cmac", "rja"]
+    assert tuple(cards["cmac"]["classes"]) == detector.classes
+    assert str(cards["rja"]["ap50"]["voc2007 val"]) in run("models")
+
+
 def test_bench_names_each_stage():
     stages = json.loads(run("bench --frames 1 --device cpu --json"))["milliseconds"]
     assert {"hha", "streams", "heads"} < stages.keys()

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from rgbd_detector_ros import Detections
-from rgbd_detector_ros.drawing.attention import draw_attention
+from rgbd_detector_ros.drawing.attention import draw_attention, strongest_edges
 from rgbd_detector_ros.drawing.overlay import caption, class_colour, draw_overlay
 from rgbd_detector_ros.drawing.pen import Pen
+from rgbd_detector_ros.inference.detections import CmacAttention, RjaAttention
 
 
 def one_chair(width, height):
@@ -19,9 +20,7 @@ def one_chair(width, height):
         scores=np.array([0.87]),
         class_names=["chair"],
         positions=np.array([[0, 3.0, 4.0]]),
-        parts=np.array([[box * 0.9, box * 0.8]]),
-        context=context,
-        context_size=(width, height),
+        attention=CmacAttention(context, np.array([[box * 0.9, box * 0.8]]), (width, height)),
         ground=None,
     )
 
@@ -55,7 +54,30 @@ def test_labels_at_one_corner_neither_overlap_nor_leave_the_picture():
 
 
 def test_the_heat_lies_where_the_context_map_says():
-    found = replace(one_chair(640, 360), context_size=(640, 480))
+    found = one_chair(640, 360)
+    found = replace(found, attention=replace(found.attention, span=(640, 480)))
     panel = draw_attention(np.zeros((360, 640, 3), np.uint8), found)[:40, 250:320].sum(2)
     row, column = np.unravel_index(panel.argmax(), panel.shape)
     assert (250 + column, row) == pytest.approx((17.5 * 16, 2.5 * 12), abs=3)
+
+
+def test_the_strongest_edges_lead_to_each_object_from_the_one_it_heard_most():
+    edges = np.array([[9, 1.2, 1.1], [0.5, 9, 0.9], [3, 2, 9]])
+    assert strongest_edges(edges) == [(0, 2), (1, 0)]
+    assert strongest_edges(np.zeros((0, 0))) == []
+
+
+def test_rjas_picture_has_the_heat_and_an_arrow():
+    joint = np.full((24, 32), 0.5, np.float32)
+    joint[20, 3] = 0.6
+    found = Detections(
+        boxes=np.array([[100, 100, 200, 200], [400, 100, 500, 200.0]]),
+        scores=np.array([0.9, 0.8]),
+        class_names=["person", "dog"],
+        positions=np.full((2, 3), np.nan),
+        attention=RjaAttention(joint, np.array([[1, 2.0], [1, 1]]), (640, 480)),
+        ground=None,
+    )
+    picture = draw_attention(np.zeros((480, 640, 3), np.uint8), found).sum(2)
+    assert picture[410, 70] > 400 > 50 > picture[410, 570]
+    assert picture[150, 300] > 400

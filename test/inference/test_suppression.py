@@ -7,7 +7,7 @@ from rgbd_detector_ros.inference.suppression import suppress
 
 
 def random_boxes(random, count):
-    corners, sizes = random.uniform(0, 60, (count, 2)), random.uniform(20, 60, (count, 2))
+    corners, sizes = random.uniform(0, 60, (count, 2)), random.uniform(38, 42, (count, 2))
     return np.hstack([corners, corners + sizes]).astype(np.float32)
 
 
@@ -29,6 +29,12 @@ def test_an_object_gets_one_name_at_an_everyday_threshold():
     assert suppress(boxes, scores, 0.4, np.array([True, True]))[1].tolist() == [0]
     assert suppress(boxes, scores, 0.4, np.array([False, True]))[1].tolist() == []
     assert suppress(boxes, scores, 0.01, np.array([True, True]))[1].tolist() == [0, 1]
+
+
+def test_a_piece_of_an_object_is_dropped_but_a_clear_object_in_front_of_it_is_not():
+    boxes = np.array([[0, 0, 90, 90], [0, 0, 30, 90], [50, 40, 80, 90]], np.float32)
+    scores = np.array([[0.9], [0.55], [0.8]], np.float32)
+    assert suppress(boxes, scores, 0.4, np.array([True]))[0].tolist() == [0, 2]
 
 
 def test_at_most_100_come_out_and_a_zero_threshold_ends():

@@ -10,7 +10,9 @@ from rgbd_detector_ros.networks.cmac.context import GlobalContext
 from rgbd_detector_ros.networks.cmac.fusion import CrossModalFusion
 from rgbd_detector_ros.networks.cmac.head import AttentionHead
 from rgbd_detector_ros.networks.cmac.parts import PartAttention
-from rgbd_detector_ros.networks.depth_stream import DepthStream
+from rgbd_detector_ros.networks.streams import TwoStreams
+
+LIT = torch.zeros(1, 1, 1, 1)
 
 
 @pytest.fixture(autouse=True)
@@ -27,13 +29,21 @@ def test_fusing_maps_equals_fusing_pooled_regions():
     def pool(maps):
         return crop(maps.permute(0, 2, 3, 1), boxes, 3)
 
-    expected = torch.cat([pool(colour), pool(depth)], -1) @ fusion.embed.weight.flatten(1).T
-    torch.testing.assert_close(pool(fusion(colour, depth)), expected)
+    weight = torch.cat([torch.eye(6), fusion.embed.weight.flatten(1)], 1)
+    expected = torch.cat([pool(colour), pool(depth)], -1) @ weight.T
+    torch.testing.assert_close(pool(fusion(colour, depth, LIT)), expected)
 
 
 def test_fusion_starts_as_the_colour_stream():
     colour = torch.randn(1, 6, 3, 3)
-    torch.testing.assert_close(CrossModalFusion(6, 4)(colour, torch.randn(1, 4, 3, 3)), colour)
+    torch.testing.assert_close(CrossModalFusion(6, 4)(colour, torch.randn(1, 4, 3, 3), LIT), colour)
+
+
+def test_in_the_dark_fusion_takes_nothing_from_colour():
+    fusion, depth = CrossModalFusion(6, 4), torch.randn(1, 4, 3, 3)
+    torch.testing.assert_close(
+        fusion(torch.randn(1, 6, 3, 3), depth, 1 - LIT), fusion.imagine(depth)
+    )
 
 
 def test_context_follows_equations_4_to_11():
@@ -100,8 +110,8 @@ def test_the_transformers_learn_from_what_they_crop():
 
 def test_classes_use_the_context_and_boxes_do_not():
     head = AttentionHead(Architecture(channels=8, embedding=4, hidden=16), classes=3)
-    nn.init.normal_(head.regress.weight)
-    refined = head(torch.randn(1, 6, 8, 8), torch.tensor([[[0.1, 0.1, 0.6, 0.8]]]))
+    nn.init.normal_(head.predictor.regress.weight)
+    refined, _, _ = head(torch.randn(1, 6, 8, 8), torch.tensor([[[0.1, 0.1, 0.6, 0.8]]]))
 
     def depends(output, layer):
         gradient = torch.autograd.grad(
@@ -111,13 +121,13 @@ def test_classes_use_the_context_and_boxes_do_not():
 
     assert depends(refined.logits, head.context.gates)  # eq. 14
     assert depends(refined.logits, head.parts.reduce)
-    assert depends(refined.boxes, head.parts.reduce)  # eq. 15
-    assert not depends(refined.boxes, head.context.gates)
+    assert depends(refined.offsets, head.parts.reduce)  # eq. 15
+    assert not depends(refined.offsets, head.context.gates)
 
 
 def test_the_depth_stream_is_silent_where_there_is_no_depth():
     hha = 1 + 254 * torch.rand(1, 3, 32, 48)
     hha[..., :24] = 0
-    features = DepthStream().eval()(hha)
+    features = TwoStreams(Architecture(colour_layers=(1,))).eval().read_depth(hha)
     assert not features[..., :3].any()
     assert features[..., 3:].abs().amax(1).min() > 0

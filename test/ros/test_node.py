@@ -16,6 +16,7 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo
 from vision_msgs.msg import LabelInfo
 
+from rgbd_detector_ros import Detector
 from rgbd_detector_ros.drawing.pictures import PICTURES
 from rgbd_detector_ros.frames.decoding import decode_colour, decode_depth
 from rgbd_detector_ros.frames.frame import Frame
@@ -225,6 +226,19 @@ def test_a_best_effort_camera_that_starts_late_is_heard(launch, sample, tmp_path
         rig.colour = rig.node.create_publisher(type(colour), "rgb/image", qos_profile_sensor_data)
         rig.depth = rig.node.create_publisher(type(depth), "depth/image", qos_profile_sensor_data)
         assert detect(rig, (colour, depth, None))[0]["position"]
+
+
+def test_rja_subscribes_to_colour_alone_and_draws_its_attention(launch, messages, sample):
+    found = Detector.load("rja", "cpu").detect(sample[0])
+    with launch(model="rja") as rig:
+        rig.wait_for_node(120, with_depth=False)
+        assert_same(detect(rig, (messages[0], None, None)), found)
+        rig.listen("attention")
+        rig.play((messages[0], None, None), lambda: rig.heard["attention"], rate=5)
+        drawn = PICTURES["attention"](Frame(sample[0]), found).astype(int)
+        assert np.abs(decode_colour(rig.heard["attention"][-1]) - drawn).mean() < 0.1
+        assert rig.depth.get_subscription_count() == rig.info.get_subscription_count() == 0
+        assert "colour alone" not in rig.log()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

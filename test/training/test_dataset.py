@@ -5,13 +5,13 @@ import pytest
 
 from rgbd_detector_ros import InputError
 from rgbd_detector_ros.geometry.positions import locate
-from rgbd_detector_training.dataset import Dataset, Sample, find_training_file
-from rgbd_detector_training.views import View, cropped, mirrored, random_view
+from rgbd_detector_training.dataset import Dataset, Sample, load_training_set
+from rgbd_detector_training.views import Window, numbered_view
 
 
 def test_classes_boxes_and_depth_are_read(coco_file):
     coco_file.write_text("\ufeff" + coco_file.read_text(), encoding="utf-8")
-    dataset = Dataset.load(find_training_file(coco_file.parents[1]))
+    dataset = load_training_set(coco_file.parents[1])
     assert dataset.classes == ("red_disc", "square")
     sample = dataset.samples[0]
     assert np.all(sample.boxes[:, 2:] - sample.boxes[:, :2] == 48)
@@ -58,13 +58,19 @@ def test_validation_is_cut_in_runs_of_neighbours(count, share):
 
 def test_views_keep_boxes_depth_and_intrinsics_together(coco_file):
     sample = Dataset.load(coco_file).samples[0]
-    view = View(sample.frame(), sample.boxes, sample.labels)
+    frame = sample.frame()
+    expected = locate(sample.boxes, frame.depth, frame.camera)
 
-    def positions(view):
-        return locate(view.boxes, view.frame.depth, view.frame.camera)
+    def positions(seen, window):
+        boxes, recognisable = window.of_boxes(sample.boxes)
+        return locate(boxes[recognisable], seen.depth, seen.camera)
 
-    assert positions(mirrored(view)) == pytest.approx(positions(view) * (-1, 1, 1), abs=0.02)
-    assert positions(cropped(view, -20, -7, 200, 140)) == pytest.approx(positions(view), abs=0.02)
+    mirrored = positions(*numbered_view(frame, 1, None))
+    assert mirrored == pytest.approx(expected * (-1, 1, 1), abs=0.02)
+    for sign in (1, -1):
+        window = Window(-20, -7, 200, 140, mirrored=sign < 0)
+        moved = positions(window.of_frame(frame), window)
+        assert moved == pytest.approx(expected * (sign, 1, 1), abs=0.02)
     for seed in range(20):
-        augmented = random_view(view, seed % 2, np.random.default_rng(seed))
-        assert positions(augmented)[:, 2] == pytest.approx(1.5)
+        view = numbered_view(frame, 1 + seed, np.random.default_rng(seed))
+        assert positions(*view)[:, 2] == pytest.approx(1.5)

@@ -8,13 +8,16 @@ from typer.testing import CliRunner
 from rgbd_detector_ros import Detector, InputError
 from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_training.ablations import ABLATIONS, train_ablations
 from rgbd_detector_training.dataset import Dataset
+from rgbd_detector_training.evaluation import evaluate
 from rgbd_detector_training.optimiser import orthogonalise
 from rgbd_detector_training.recipe import Recipe
 from rgbd_detector_training.train import train
 
+SMALL = ("rows=6", "columns=8", "colour_layers=[2]", "channels=32", "bottleneck=16", "proposals=8")
 TINY = [
-    "architecture={rows: 6, columns: 8, colour_layers: [2], channels: 32, proposals: 8}",
+    *(f"architecture.{each}" for each in SMALL),
     "views=3",
     "batch=3",
     "transfer.epochs=2",
@@ -27,10 +30,11 @@ def _own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
-def test_the_commands_train_a_model_that_finds_held_out_objects(coco_file, tmp_path):
+@pytest.mark.parametrize("recipe", ["cmac", "rja"])
+def test_the_commands_train_a_model_that_finds_held_out_objects(coco_file, tmp_path, recipe):
     run = tmp_path / "run"
     settings = [f"--set={each}" for each in (*TINY, "validation=0.25", "detection.epochs=60")]
-    command = ["train", "cmac", f"--data={coco_file}", f"--out={run}", *settings]
+    command = ["train", recipe, f"--data={coco_file}", f"--out={run}", *settings]
     assert "red_disc" in CliRunner().invoke(app, command, catch_exceptions=False).stdout
     assert json.loads((run / "validation.json").read_text())["ap50"] > 80
 
@@ -44,7 +48,7 @@ def test_the_seed_and_the_data_decide_the_weights_and_the_cache_does_not(coco_fi
     def trained(name, *overrides):
         train(
             Recipe.load("cmac", [*BRIEF, *overrides]),
-            Dataset.load(coco_file),
+            [Dataset.load(coco_file)],
             tmp_path / name,
             "cpu",
         )
@@ -60,11 +64,47 @@ def test_the_seed_and_the_data_decide_the_weights_and_the_cache_does_not(coco_fi
 
 def test_a_model_trained_without_depth_ignores_it(coco_file, tmp_path):
     dataset = Dataset.load(coco_file)
-    train(Recipe.load("cmac", BRIEF), dataset.without_depth(), tmp_path / "run")
+    train(Recipe.load("cmac", BRIEF), [dataset.without_depth()], tmp_path / "run")
     detector, frame = Detector.load(tmp_path / "run/model.safetensors"), dataset.samples[0].frame()
     alone = detector.detect(frame.rgb, score_threshold=0)
     given = detector.detect(frame.rgb, frame.depth, frame.camera, score_threshold=0)
     assert given.scores == pytest.approx(alone.scores)
+
+
+def test_sets_that_each_label_one_class_teach_both(coco_file, tmp_path):
+    coco, sets = json.loads(coco_file.read_text()), []
+    for category in coco["categories"]:
+        boxes = [each for each in coco["annotations"] if each["category_id"] == category["id"]]
+        path = coco_file.with_name(f"{category['id']}.json")
+        path.write_text(json.dumps(coco | {"categories": [category], "annotations": boxes}))
+        sets.append(Dataset.load(path))
+    recipe = Recipe.load("cmac", [*BRIEF, "detection.epochs=30"])
+    train(recipe, [sets[0], sets[1].without_depth()], tmp_path / "run")
+    scores = evaluate(Detector.load(tmp_path / "run/model.safetensors"), Dataset.load(coco_file))
+    assert min(scores.per_class.values()) > 80
+    assert scores.recall > 80
+
+
+@pytest.mark.parametrize("recipe", ["cmac", "rja"])
+def test_every_ablation_trains_another_network_and_runs(coco_file, tmp_path, recipe):
+    dataset = Dataset.load(coco_file)
+    runs = dict(train_ablations(recipe, BRIEF, [dataset], tmp_path / "runs", "cpu"))
+    frame, scores = dataset.samples[0].frame(), set()
+    for model in runs.values():
+        detector = Detector.load(model, "cpu", engine="torch")
+        scores.add(detector.detect(frame.rgb, frame.depth, frame.camera, 0).scores[0])
+    assert len(scores) == len(ABLATIONS[recipe])
+
+    written = [model.stat().st_mtime_ns for model in runs.values()]
+    again = train_ablations(recipe, BRIEF, [dataset], tmp_path / "runs", "cpu")
+    assert [model.stat().st_mtime_ns for _, model in again] == written
+    with pytest.raises(InputError, match="another recipe"):
+        next(train_ablations(recipe, [*BRIEF, "seed=1"], [dataset], tmp_path / "runs", "cpu"))
+    with pytest.raises(InputError, match="another recipe or data"):
+        next(train_ablations(recipe, BRIEF, [dataset.subset([0])], tmp_path / "runs", "cpu"))
+    runs["whole"].unlink()
+    with pytest.raises(InputError, match="whole was interrupted"):
+        next(train_ablations(recipe, BRIEF, [dataset], tmp_path / "runs", "cpu"))
 
 
 def test_orthogonalising_keeps_directions_and_evens_their_sizes():
@@ -75,7 +115,7 @@ def test_orthogonalising_keeps_directions_and_evens_their_sizes():
 
 def test_an_earlier_run_is_never_overwritten(coco_file):
     with pytest.raises(InputError, match="not empty"):
-        train(Recipe.load("cmac"), Dataset.load(coco_file), coco_file.parent)
+        train(Recipe.load("cmac"), [Dataset.load(coco_file)], coco_file.parent)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +125,7 @@ def test_an_earlier_run_is_never_overwritten(coco_file):
         ("cmac", "transfer.epoch=1", "no key transfer.epoch; choose from epochs"),
         ("cmac", "sead=1", "no key sead; choose from architecture, seed"),
         ("cmac", "batch=0", "batch: .*greater than 0"),
+        ("rja", "architecture.depth=resnet18", "rja reads no depth"),
         ("cmac", "batch", "KEY=VALUE"),
     ],
 )

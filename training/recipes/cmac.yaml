@@ -1,4 +1,5 @@
 # The shipped `cmac`. docs/training.md explains the phases and every key.
 views: 10
-transfer: {epochs: 12, learning_rate: 0.002}
-detection: {epochs: 24, learning_rate: 0.002}
+other_sets: 0.75
+transfer: {epochs: 16}
+detection: {epochs: 32}

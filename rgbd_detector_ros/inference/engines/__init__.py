@@ -16,6 +16,8 @@ from rgbd_detector_ros.inference.inputs import NetworkInput
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Weights
 
+HAS_INT8 = platform.machine() == "x86_64"
+
 # The first engine of a device, and its first precision, are the defaults.
 _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "cpu": {"openvino": ("int8", "bf16", "fp32"), "torch": ("fp32",)},
@@ -55,7 +57,7 @@ def create_engine(
     engines = _CHOICES[chosen.type]
     engine = _pick("engine", engine, tuple(engines), f"on {chosen.type}")
     precisions = engines[engine]
-    if not weights.int8_ranges or platform.machine() != "x86_64":
+    if not (weights.int8_ranges and HAS_INT8):
         precisions = tuple(each for each in precisions if each != "int8")
     precision = _pick("precision", precision, precisions, f"for this model in {engine}")
     if threads < 0:

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from rgbd_detector_ros.inference.engines.eager import EagerEngine
 from rgbd_detector_ros.networks.architecture import Architecture
-from rgbd_detector_ros.networks.cmac.network import CMAC
+from rgbd_detector_ros.networks.network import Network
 
 _WARM_UP_RUNS = 3
 
 
 class CudaEngine(EagerEngine):
     def __init__(
-        self, network: CMAC, architecture: Architecture, device: torch.device, precision: str
+        self, network: Network, architecture: Architecture, device: torch.device, precision: str
     ) -> None:
         super().__init__(network, architecture, device, precision)
         self._captured: tuple[torch.cuda.CUDAGraph, Tensor] | None = None

@@ -9,7 +9,7 @@ from torch import Tensor
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.networks.architecture import Architecture
-from rgbd_detector_ros.networks.cmac.network import CMAC
+from rgbd_detector_ros.networks.network import Network
 
 _ALIGNMENT = 256
 
@@ -18,14 +18,17 @@ class EagerEngine:
     """The inputs share one buffer and the outputs another, so a frame is one copy each way."""
 
     def __init__(
-        self, network: CMAC, architecture: Architecture, device: torch.device, precision: str
+        self, network: Network, architecture: Architecture, device: torch.device, precision: str
     ) -> None:
         self.name = f"torch {precision} on {device}"
+        self._architecture = architecture
         self.network = network.to(device).requires_grad_(False)
         if precision == "fp16":
             self.network.streams.half()
 
-        examples = [torch.from_numpy(each) for each in blank_input(architecture).arrays]
+        examples = [
+            torch.from_numpy(each) for each in blank_input(architecture).arrays(architecture)
+        ]
         size = sum(_padded_size(each) for each in examples)
         self._staged = torch.zeros(size, dtype=torch.uint8, pin_memory=device.type == "cuda")
         self._uploaded = torch.zeros(size, dtype=torch.uint8, device=device)
@@ -36,7 +39,7 @@ class EagerEngine:
         self._shapes = [each.shape[1:] for each in self.network(*self._arguments)]
 
     def run(self, inputs: NetworkInput, stopwatch: Stopwatch) -> list[np.ndarray]:
-        for slot, array in zip(self._slots, inputs.arrays, strict=True):
+        for slot, array in zip(self._slots, inputs.arrays(self._architecture), strict=True):
             slot[...] = array
         self._uploaded.copy_(self._staged, non_blocking=True)
         packed = self.compute().cpu()  # the only wait for the device

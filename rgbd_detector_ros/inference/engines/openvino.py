@@ -8,10 +8,12 @@ import logging
 import platform
 import sys
 import warnings
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 import rgbd_detector_ros
 from rgbd_detector_ros.cache import cached_folder, file_hash
@@ -19,6 +21,7 @@ from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
 from rgbd_detector_ros.inference.quantization import quantize
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
 
 # OpenVINO reports its use to its maker on import, and only recent releases have a switch for it.
 # Every release falls back to a silent stub when its telemetry package cannot be imported.
@@ -36,55 +39,78 @@ class OpenVinoEngine:
         folder = cached_folder("engines", key, lambda draft: _convert(weights, int8, draft))
         _return_freed_memory()
 
-        core = ov.Core()
-        # Emulated bf16 is slower than fp32.
-        has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        reduced = "bf16" if has_bf16 and precision != "fp32" else "f32"
-        self.name = f"openvino {'fp32' if reduced == 'f32' and not int8 else precision} on cpu"
-
-        def load(stage: str, floats: str) -> ov.InferRequest:
-            settings = {
-                "PERFORMANCE_HINT": "LATENCY",
-                "INFERENCE_PRECISION_HINT": floats,
-                "INFERENCE_NUM_THREADS": threads,
-                "ENABLE_CPU_PINNING": False,  # a robot's cores are shared
-            }
-            return core.compile_model(
-                folder / f"{stage}.xml", "CPU", settings
-            ).create_infer_request()
-
+        self._architecture = weights.description.architecture
+        reduced = precision != "fp32"
+        self.name = f"openvino {precision if int8 or _has_bf16() else 'fp32'} on cpu"
         # Geometry and box coordinates need more than bf16's 8 bits.
-        self._hha, self._heads = load("hha", "f32"), load("heads", "f32")
-        self._streams = load("streams", reduced)
+        self._stages = {
+            path.stem: compile_model(
+                path, reduced and path.stem == "streams", threads
+            ).create_infer_request()
+            for path in folder.glob("*.xml")
+        }
 
     def run(self, inputs: NetworkInput, stopwatch: Stopwatch) -> list[np.ndarray]:
-        rgb, depth, view = inputs.arrays
-        hha = self._hha.infer([depth, view], share_inputs=True, share_outputs=True)[0]
-        stopwatch.lap("hha")
-        fused = self._streams.infer([rgb, hha], share_inputs=True, share_outputs=True)[0]
-        stopwatch.lap("streams")
-        outputs = self._heads.infer([fused], share_inputs=True).to_tuple()
-        stopwatch.lap("heads")
-        return [each[0] for each in outputs]
+        def infer(stage: str, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+            outputs = self._stages[stage].infer(arrays, share_inputs=True, share_outputs=True)
+            stopwatch.lap(stage)
+            return outputs.to_tuple()
+
+        rgb, *geometry = inputs.arrays(self._architecture)
+        if geometry:
+            depth, view, dark = geometry
+            geometry = [*infer("hha", depth, view), dark]
+        return [each[0].copy() for each in infer("heads", *infer("streams", rgb, *geometry))]
+
+
+def trace(module: nn.Module, example: tuple[Tensor, ...]) -> ov.Model:
+    with warnings.catch_warnings():
+        # The tracer warns that shapes become fixed, as they should.
+        warnings.simplefilter("ignore")
+        shapes = [each.shape for each in example]
+        return ov.convert_model(module, example_input=example, input=shapes)
+
+
+def compile_model(
+    model: ov.Model | Path, reduced: bool, threads: int, streams: int = 1
+) -> ov.CompiledModel:
+    """`streams` is how many inputs it works on at once."""
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "bf16" if reduced and _has_bf16() else "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "NUM_STREAMS": streams,
+        "ENABLE_CPU_PINNING": False,  # a robot's cores are shared
+    }
+    return _core().compile_model(model, "CPU", settings)
+
+
+@cache
+def _core() -> ov.Core:
+    return ov.Core()
+
+
+def _has_bf16() -> bool:
+    """Emulated bf16 is slower than fp32."""
+    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 def _convert(weights: Weights, int8: bool, folder: Path) -> None:
     logging.getLogger(__name__).info("building the CPU engine; later starts will reuse it")
-    network = weights.build().requires_grad_(False)
-    rgb, depth, view = map(torch.from_numpy, blank_input(weights.description.architecture).arrays)
-    hha = network.hha(depth, view)
-    fused = network.streams(rgb, hha).contiguous()
+    network, architecture = weights.build().requires_grad_(False), weights.description.architecture
+    rgb, *geometry = map(torch.from_numpy, blank_input(architecture).arrays(architecture))
+    examples: dict[str, tuple[Tensor, ...]] = {}
+    if geometry:
+        depth, view, dark = geometry
+        examples["hha"] = (depth, view)
+        geometry = [network.hha(depth, view), dark]
+    examples["streams"] = (rgb, *geometry)
+    examples["heads"] = (network.streams(rgb, *geometry).contiguous(),)
     if int8:
+        assert isinstance(network.streams.colour, DinoV2)
         quantize(network.streams.colour, weights.int8_ranges)
-    for stage, example in {"hha": (depth, view), "streams": (rgb, hha), "heads": (fused,)}.items():
-        with warnings.catch_warnings():
-            # The tracer warns that shapes become fixed, as they should.
-            warnings.simplefilter("ignore")
-            model = ov.convert_model(
-                network.get_submodule(stage),
-                example_input=example,
-                input=[each.shape for each in example],
-            )
+    for stage, example in examples.items():
+        model = trace(network.get_submodule(stage), example)
         ov.save_model(model, folder / f"{stage}.xml", compress_to_fp16=False)
 
 

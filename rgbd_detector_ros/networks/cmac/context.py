@@ -47,3 +47,15 @@ class GlobalContext(nn.Module):
         Adding each slice's content lets a proposal look for a bed, not only for the lower left.
         """
         return (self.query(h) @ keys.transpose(1, 2) * keys.shape[2] ** -0.5).softmax(2)
+
+
+class AverageContext(nn.Module):
+    """The baseline of the paper's table II: every proposal gets the mean of the slices."""
+
+    def __init__(self, channels: int, outputs: int) -> None:
+        super().__init__()
+        self.output = nn.Sequential(perceptron(channels, outputs, outputs), nn.ReLU())
+
+    def forward(self, slices: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+        alpha = slices.new_full((*z.shape[:2], slices.shape[1]), 1 / slices.shape[1])
+        return self.output(alpha @ slices), alpha

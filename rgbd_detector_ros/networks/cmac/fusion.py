@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor, nn
+
+_IMAGINING_WIDTH = 256
 
 
 class CrossModalFusion(nn.Module):
     """Concatenation along channels (eqs. 1, 2), then a 1x1 convolution.
 
     Pooling is linear, so fusing the whole maps once equals fusing each pooled region, and lets the
-    proposal stage see depth too.
+    proposal stage see depth too. The convolution's colour half is the linear layer before it.
     """
 
     def __init__(self, colour_channels: int, depth_channels: int) -> None:
         super().__init__()
-        self.embed = nn.Conv2d(colour_channels + depth_channels, colour_channels, 1, bias=False)
+        self.embed = nn.Conv2d(depth_channels, colour_channels, 1, bias=False)
         # Starts by passing colour through, so that depth counts only as far as it proves useful.
-        nn.init.dirac_(self.embed.weight)
+        nn.init.zeros_(self.embed.weight)
+        self.imagine = nn.Sequential(
+            nn.Conv2d(depth_channels, _IMAGINING_WIDTH, 1),
+            nn.ReLU(),
+            nn.Conv2d(_IMAGINING_WIDTH, colour_channels, 1),
+        )
+        nn.init.zeros_(self.imagine.get_parameter("2.weight"))  # in case no recipe trains it
 
-    def forward(self, colour: Tensor, depth: Tensor) -> Tensor:
-        return self.embed(torch.cat([colour, depth], 1))
+    def forward(self, colour: Tensor, depth: Tensor, dark: Tensor) -> Tensor:
+        """Where `dark` [B, 1, 1, 1] is 1, colour's place goes to what depth predicts of it."""
+        return colour.lerp(self.imagine(depth), dark) + self.embed(depth)

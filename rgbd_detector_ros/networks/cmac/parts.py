@@ -19,25 +19,32 @@ class PartAttention(nn.Module):
     def __init__(self, channels: int, size: int, parts: int, outputs: int) -> None:
         super().__init__()
         self.size = size
-        self.saliency = nn.Linear(channels, parts, bias=False)
+        self.saliency = nn.Linear(channels, parts, bias=False) if parts else None
         self.reduce = nn.Linear((1 + parts) * channels, channels)
         self.output = nn.Sequential(perceptron(size * size * channels, outputs, outputs), nn.ReLU())
         self.register_buffer("places", cell_centres(size, size), persistent=False)
 
     def forward(self, local: Tensor) -> tuple[Tensor, Tensor]:
-        """Local maps [P, S, S, D] to F_L and part boxes [P, parts, 4], in fractions of each map."""
-        boxes = self.localise(local)
-        parts = crop(local, boxes, self.size).unbind(1)
+        """Local maps [P, S, S, D] to F_L and part boxes [P, parts, 4], in fractions of each map.
+
+        Without transformers, the one part is the whole.
+        """
+        if self.saliency is None:
+            corner = local.new_zeros(len(local), 1, 2)
+            boxes, parts = torch.cat([corner, corner + 1], 2), []
+        else:
+            boxes = self.localise(self.saliency(local.flatten(1, 2)))
+            parts = list(crop(local, boxes, self.size).unbind(1))
         middle = torch.cat([_normalised(each) for each in (local, *parts)], 3)  # eq. 13
         return self.output(self.reduce(middle).relu().flatten(1)), boxes
 
-    def localise(self, local: Tensor) -> Tensor:
+    def localise(self, saliency: Tensor) -> Tensor:
         """Eq. 12: the scale is fixed and the translation, which keeps the part inside, predicted.
 
         It is a saliency map's centre of mass, so a part follows the content by construction.
         """
-        saliency = self.saliency(local.flatten(1, 2)).float().softmax(1)  # [P, S S, parts]
-        corner = (saliency[..., None] * self.places[:, None]).sum(1) * (1 - PART_SCALE)
+        mass = saliency.float().softmax(1)  # [P, S S, parts]
+        corner = (mass[..., None] * self.places[:, None]).sum(1) * (1 - PART_SCALE)
         return torch.cat([corner, corner + PART_SCALE], 2)
 
 

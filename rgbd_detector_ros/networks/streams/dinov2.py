@@ -1,4 +1,4 @@
-"""The colour stream: DINOv2-S (Oquab et al., 2023), frozen, for one input size.
+"""The shipped colour stream: DINOv2-S (Oquab et al., 2023), frozen, for one input size.
 
 It is written out here so that its shapes are static and its constants folded, and so that a robot
 needs neither transformers nor torchvision. A test holds it equal to the transformers model.
@@ -11,11 +11,11 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from rgbd_detector_ros.networks.architecture import COLOUR_STRIDE, Architecture
+from rgbd_detector_ros.networks.architecture import STRIDES, Architecture
+from rgbd_detector_ros.networks.pretrained import COLOUR_SPREAD, DINOV2_SMALL, MEAN_COLOUR
 
 WIDTH = 384
-MEAN_COLOUR = (123.675, 116.28, 103.53)
-_COLOUR_SPREAD = (58.395, 57.12, 57.375)
+_PATCH = STRIDES["dinov2-small"]
 _HEADS = 6
 _PUBLISHED_GRID = 37
 
@@ -40,7 +40,10 @@ class Block(nn.Module):
         return tokens + self.contract(nn.functional.gelu(self.expand(self.norm2(tokens))))
 
 
-class ColourStream(nn.Module):
+class DinoV2(nn.Module):
+    published = DINOV2_SMALL
+    width = WIDTH
+    """The last `width` of the channels come from the deepest layer."""
     mean: Tensor
 
     def __init__(self, architecture: Architecture) -> None:
@@ -49,7 +52,7 @@ class ColourStream(nn.Module):
         self.layers = architecture.colour_layers
         self.channels = WIDTH * len(set(self.layers))
         self.register_buffer("mean", torch.tensor(MEAN_COLOUR), persistent=False)
-        self.patches = nn.Linear(3 * COLOUR_STRIDE**2, WIDTH)
+        self.patches = nn.Linear(3 * _PATCH**2, WIDTH)
         self.class_token = nn.Parameter(torch.zeros(1, 1, WIDTH))
         self.positions = nn.Parameter(torch.zeros(1, self.grid[0] * self.grid[1], WIDTH))
         self.blocks = nn.ModuleList(Block() for _ in range(max(self.layers)))
@@ -60,10 +63,8 @@ class ColourStream(nn.Module):
         """uint8 [B, 14 rows, 14 columns, 3] to features [B, rows, columns, channels]."""
         rows, columns = self.grid
         pixels = rgb.to(self.mean.dtype) - self.mean
-        patches = pixels.reshape(-1, rows, COLOUR_STRIDE, columns, 3 * COLOUR_STRIDE).transpose(
-            2, 3
-        )
-        tokens = self.patches(patches.reshape(-1, rows * columns, 3 * COLOUR_STRIDE**2))
+        patches = pixels.reshape(-1, rows, _PATCH, columns, 3 * _PATCH).transpose(2, 3)
+        tokens = self.patches(patches.reshape(-1, rows * columns, 3 * _PATCH**2))
         tokens = torch.cat(
             [self.class_token.expand(rgb.shape[0], 1, -1), tokens + self.positions], 1
         )
@@ -83,7 +84,7 @@ class ColourStream(nn.Module):
         state = {
             "class_token": published["embeddings.cls_token"] + positions[:, :1],
             "positions": resized.flatten(2).transpose(1, 2),
-            "patches.weight": (kernel / torch.tensor(_COLOUR_SPREAD)).flatten(1),
+            "patches.weight": (kernel / torch.tensor(COLOUR_SPREAD)).flatten(1),
             "patches.bias": published["embeddings.patch_embeddings.projection.bias"],
         }
         for kind in ("weight", "bias"):

@@ -5,14 +5,14 @@ from rgbd_detector_ros import InputError
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.inference.inputs import prepare
 from rgbd_detector_ros.networks.architecture import Architecture
-from rgbd_detector_ros.networks.colour_stream import ColourStream
 from rgbd_detector_ros.networks.pretrained import DINOV2_SMALL, Pretrained
+from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
 
 
 def test_equals_the_transformers_model(sample):
     transformers = pytest.importorskip("transformers")
     architecture = Architecture(rows=9, columns=12, colour_layers=(6, 12))
-    ours = ColourStream(architecture)
+    ours = DinoV2(architecture)
     ours.load_published(DINOV2_SMALL.load())
     config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
     theirs = transformers.Dinov2Model.from_pretrained(

@@ -1,4 +1,4 @@
-"""The depth stream: the first five blocks of a ResNet-18, reading HHA."""
+"""The shipped depth stream: the first five blocks of a ResNet-18, reading HHA."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from rgbd_detector_ros.networks.architecture import DEPTH_STRIDE
 from rgbd_detector_ros.networks.layers import convolution
+from rgbd_detector_ros.networks.pretrained import RESNET18
 
 
 class BasicBlock(nn.Module):
@@ -23,7 +23,8 @@ class BasicBlock(nn.Module):
         return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())) + self.downsample(x)).relu()
 
 
-class DepthStream(nn.Module):
+class ResNet(nn.Module):
+    published = RESNET18
     channels = 128
 
     def __init__(self) -> None:
@@ -35,16 +36,12 @@ class DepthStream(nn.Module):
         self.from_fine = convolution(128, self.channels, 1)
         self.from_coarse = convolution(256, self.channels, 1)
 
-    def forward(self, hha: Tensor) -> Tensor:
-        """Levels [B, 3, 8 rows, 8 columns] to features [B, channels, rows, columns].
-
-        A cell's features fade with its share of holes, so no depth leaves the colour model.
-        """
-        valid = (hha[:, :1] > 0).to(hha.dtype)
-        x = self.bn1(self.conv1((hha - 128) / 64 * valid)).relu()
+    def forward(self, x: Tensor) -> Tensor:
+        """[B, 3, 8 rows, 8 columns] to features [B, channels, rows, columns]."""
+        x = self.bn1(self.conv1(x)).relu()
         fine = self.layer2(self.layer1(nn.functional.max_pool2d(x, 3, 2, 1)))
         coarse = nn.functional.interpolate(self.from_coarse(self.layer3(fine)), fine.shape[2:])
-        return (self.from_fine(fine) + coarse) * nn.functional.avg_pool2d(valid, DEPTH_STRIDE)
+        return self.from_fine(fine) + coarse
 
     def load_published(self, published: Mapping[str, Tensor]) -> None:
         """Start the ResNet's layers from ImageNet."""

@@ -1,0 +1,33 @@
+"""The CMAC paper's depth stream: AlexNet (Krizhevsky et al., 2012) up to conv5, reading HHA."""
+
+from __future__ import annotations
+
+from torch import nn
+
+
+class AlexNet(nn.Sequential):
+    """Padded, as in Fast R-CNN, so that its cells coincide with the colour stream's."""
+
+    published = None
+    channels = 256
+
+    def __init__(self) -> None:
+        super().__init__(
+            *_layer(3, 96, 11, stride=4),
+            nn.MaxPool2d(3, 2, 1),
+            nn.LocalResponseNorm(5),
+            *_layer(96, 256, 5, groups=2),
+            nn.MaxPool2d(3, 2, 1),
+            nn.LocalResponseNorm(5),
+            *_layer(256, 384, 3),
+            *_layer(384, 384, 3, groups=2),
+            *_layer(384, self.channels, 3, groups=2),
+        )
+
+
+def _layer(
+    inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1
+) -> tuple[nn.Module, nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups)
+    nn.init.kaiming_normal_(convolution.weight)
+    return convolution, nn.ReLU()

@@ -1,0 +1,62 @@
+"""What the shipped models find, and do not find."""
+
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+
+from rgbd_detector_ros import Detector
+from rgbd_detector_ros.geometry.synthetic import VGA_CAMERA
+from rgbd_detector_ros.inference.cards import read_cards
+from rgbd_detector_training.dataset import Dataset
+from rgbd_detector_training.evaluation import evaluate
+from rgbd_detector_training.views import darkened
+
+TEST_SETS = {
+    "nyu19_test": "nyuv2/annotations/nyu19_test.json",
+    "voc2007 val": "voc2007/annotations/val.json",
+}
+
+
+@pytest.fixture(scope="module", params=["cmac", "rja"])
+def model(request):
+    return Detector.load(request.param, "cpu")
+
+
+def test_people_pets_and_vehicles_are_found(model, sample):
+    assert "person" in model.detect(skimage.data.astronaut()).class_names
+    assert model.detect(skimage.data.chelsea()).class_names == ["cat"]
+    # No motorbike was ever seen with depth.
+    assert model.detect(*sample).class_names.count("motorbike") == 1
+
+
+def test_the_motorbike_is_found_with_the_lights_off(model, sample):
+    dark = darkened(sample[0], 0.02, np.random.default_rng(0))
+    assert "motorbike" in model.detect(dark, *sample[1:]).class_names
+
+
+@pytest.mark.parametrize("size", [(480, 640), (720, 1280)])
+def test_black_and_noise_give_nothing(model, size):
+    random, shape = np.random.default_rng(1), (*size, 3)
+    black = np.zeros(shape, np.uint8)
+    for rgb in (black, darkened(black, 0, random), random.integers(0, 256, shape, np.uint8)):
+        assert model.detect(rgb).class_names == []
+
+
+@pytest.mark.parametrize(
+    "colour", [(255, 255, 255), (128, 128, 128), (222, 205, 170), (60, 90, 140)]
+)
+def test_a_blank_wall_gives_nothing(model, colour):
+    flat = np.full((480, 640, 3), colour, np.uint8)
+    lamp = cv2.getGaussianKernel(480, 400) * cv2.getGaussianKernel(640, 400).T
+    lit = darkened(flat * (lamp / lamp.max())[..., None], 1, np.random.default_rng(1))
+    for rgb in (flat, lit):
+        assert model.detect(rgb).class_names == []
+        assert model.detect(rgb, np.full((480, 640), 1.5), VGA_CAMERA).class_names == []
+
+
+@pytest.mark.parametrize(("name", "test_set"), [("cmac", "nyu19_test"), ("rja", "voc2007 val")])
+def test_the_card_gives_the_models_score(real_data, name, test_set):
+    (card,) = (each for each in read_cards() if each.name == name)
+    scores = evaluate(Detector.load(name, "cpu"), Dataset.load(real_data / TEST_SETS[test_set]))
+    assert scores.ap50 == pytest.approx(card.ap50[test_set], abs=0.5)

@@ -1,0 +1,75 @@
+"""The frozen backbone as training runs it: in int8 on a CPU, as a robot will."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import cache, cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rgbd_detector_ros.frames.frame import Frame
+from rgbd_detector_ros.inference.engines import HAS_INT8
+from rgbd_detector_ros.inference.inputs import prepare
+from rgbd_detector_ros.inference.quantization import measure_ranges, quantize
+from rgbd_detector_ros.networks.architecture import Architecture
+from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
+
+
+class Backbone:
+    """Built on first use, since a warm cache needs none. Threads may share one."""
+
+    def __init__(self, architecture: Architecture, device: torch.device) -> None:
+        self.precision = "int8" if device.type == "cpu" and HAS_INT8 else "float"
+        self._architecture = architecture
+        self._device = device
+        self._building = threading.Lock()
+
+    @torch.no_grad()
+    def __call__(self, rgb: np.ndarray) -> Tensor:
+        """A prepared image to its features [rows, columns, channels], on the CPU."""
+        with self._building:
+            run = self._run
+        return run(rgb[None])[0]
+
+    @cached_property
+    def _run(self) -> Callable[[np.ndarray], Tensor]:
+        stream = _published(self._architecture).to(self._device)
+        if self.precision != "int8":
+            return lambda images: stream(torch.from_numpy(images).to(self._device)).cpu()
+        from rgbd_detector_ros.inference.engines.openvino import compile_model, trace
+
+        quantize(stream, int8_ranges(self._architecture))
+        example = torch.zeros(1, *self._architecture.colour_size[::-1], 3, dtype=torch.uint8)
+        threads = torch.get_num_threads()
+        model = compile_model(trace(stream, (example,)), True, threads, streams=threads)
+        return lambda images: torch.from_numpy(model.create_infer_request().infer([images])[0])
+
+
+@cache
+def int8_ranges(architecture: Architecture) -> dict[str, Tensor]:
+    """Measured on photographs that install with scikit-image.
+
+    The training frames would do no better, and would tie the feature cache to one data set.
+    """
+    from skimage import data
+
+    photographs = (
+        data.stereo_motorcycle()[0],
+        data.astronaut(),
+        data.coffee(),
+        data.chelsea(),
+        data.rocket(),
+    )
+    images = (
+        torch.from_numpy(prepare(Frame(each), architecture).rgb)[None] for each in photographs
+    )
+    return measure_ranges(_published(architecture), images)
+
+
+def _published(architecture: Architecture) -> DinoV2:
+    stream = DinoV2(architecture)
+    stream.load_published(stream.published.load())
+    return stream
