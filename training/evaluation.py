@@ -94,13 +94,14 @@ class Evaluator:
         class_names = np.array(found.class_names, str)
         for label, names in enumerate(self._model_names):
             chosen = np.isin(class_names, names).nonzero()[0]
+            boxes, scores = found.boxes[chosen], found.scores[chosen]
             if len(names) > 1 and len(chosen) > 1:
                 # A television that might be a monitor is one tvmonitor.
-                scores = found.scores[chosen, None]
-                chosen = chosen[suppress(found.boxes[chosen], scores, 0, np.ones(1, bool))[0]]
+                kept, _, scores = suppress(boxes, scores[:, None], LOWEST_SCORE, np.ones(1, bool))
+                boxes = boxes[kept]
             self._found += [
-                _entry(index, label, found.boxes[each], score=float(found.scores[each]))
-                for each in chosen
+                _entry(index, label, box, score=float(score))
+                for box, score in zip(boxes, scores, strict=True)
             ]
 
     def scores(self, repeats: np.ndarray | None = None) -> Scores:

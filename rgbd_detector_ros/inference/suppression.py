@@ -8,9 +8,9 @@ import torch
 from rgbd_detector_ros.networks.boxes import area, intersection, pairwise_iou
 
 MAX_DETECTIONS = 100
-_SAME_CLASS_IOU = 0.5
+_REPEAT_IOU = 0.4
 _SAME_OBJECT_IOU, _RUNNER_UP_FACTOR = 0.6, 0.5
-_NESTED_SHARE, _NESTED_FACTOR = 0.8, 0.6
+_NESTED_SHARE, _NESTED_FACTOR = 0.8, 0.75
 
 
 def suppress(
@@ -18,15 +18,16 @@ def suppress(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Boxes [N, 4] and scores [N, classes] to the proposal, class and score of each detection.
 
-    Within a class this is greedy non-maximum suppression, in which a box inside a better one, often
-    a piece of it, loses some score. An object's second-best names keep a reduced score, so that a
-    desk is not also reported as a table at an everyday threshold.
+    Within a class this is soft non-maximum suppression (Bodla et al., 2017), which spares people in
+    a crowd. A box inside a better one, often a piece of it, loses some score too. An object's
+    second-best names keep a reduced score, so that a desk is not also reported as a table at an
+    everyday threshold.
     """
     corners = torch.from_numpy(boxes)
     overlap = pairwise_iou(corners, corners).numpy()
     nested = intersection(corners[:, None], corners) > _NESTED_SHARE * area(corners)[:, None]
     # What is left of box i's score once box j is kept.
-    left = np.where(nested, _NESTED_FACTOR, 1).astype(scores.dtype) * (overlap <= _SAME_CLASS_IOU)
+    left = np.where(overlap > _REPEAT_IOU, 1 - overlap, 1) * np.where(nested, _NESTED_FACTOR, 1)
     np.fill_diagonal(left, 0)
     # All classes take their next best box at once.
     classes = np.arange(scores.shape[1])

@@ -13,6 +13,7 @@ from rgbd_detector_ros.networks.layers import offset_layer, score_layer
 from rgbd_detector_ros.networks.proposals import ScoredBoxes
 
 _SIDE_SCALE = 0.2
+_SECOND_STAGE_WEIGHT = 0.65
 _VOTING_IOU = 0.6
 _CENTRE_SCALE, _SIZE_SCALE = 0.1, 0.2  # Fast R-CNN's, which give the targets a spread near 1
 
@@ -38,8 +39,9 @@ class QualityPredictor(nn.Module):
 
     @staticmethod
     def decode(proposals: ScoredBoxes, prediction: Prediction) -> tuple[Tensor, Tensor]:
-        """Boxes, and the geometric mean of both stages' scores."""
-        scores = (proposals.logits.sigmoid() * prediction.logits.sigmoid()).sqrt()
+        """Boxes, and a weighted geometric mean of both stages' scores."""
+        first, second = proposals.logits.sigmoid(), prediction.logits.sigmoid()
+        scores = first ** (1 - _SECOND_STAGE_WEIGHT) * second**_SECOND_STAGE_WEIGHT
         return _voted(move_sides(proposals.boxes, prediction.offsets), scores), scores
 
 
