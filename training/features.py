@@ -23,7 +23,7 @@ from rgbd_detector_training.dataset import Dataset, Sample
 from rgbd_detector_training.recipe import Recipe
 from rgbd_detector_training.views import numbered_view
 
-_VERSION = 2  # raise it with any change to what is cached: views, inputs or the backbone
+_VERSION = 3  # raise it with any change to what is cached: views, inputs or the backbone
 
 
 class CachedView(NamedTuple):

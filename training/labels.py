@@ -32,12 +32,12 @@ class Coverage(NamedTuple):
 
 
 class Vocabulary:
-    """The model's classes, and after them a column for each label that spans several of them."""
+    """The model's classes, sorted, and then a column for each label that spans several of them."""
 
     def __init__(self, sets: Sequence[Sequence[str]]) -> None:
         names = [name for each in sets for name in each]
         spans = {name: _span(name, names) for name in names}
-        self.classes = tuple(dict.fromkeys(each for span in spans.values() for each in span))
+        self.classes = tuple(sorted({each for span in spans.values() for each in span}))
         self._spans = {name: [*map(self.classes.index, span)] for name, span in spans.items()}
         self._wide = [name for name, span in spans.items() if len(span) > 1]
 

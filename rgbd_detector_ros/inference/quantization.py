@@ -17,6 +17,7 @@ from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
 
 # Processors without VNNI add pairs of 8-bit products in 16 bits, which full weights would overflow.
 _WEIGHT_LIMIT = 63
+HAS_VNNI = torch.cpu._is_vnni_supported()
 
 
 def measure_ranges(stream: DinoV2, images: Iterable[Tensor]) -> dict[str, Tensor]:
@@ -52,7 +53,10 @@ class _RoundedLinear(nn.Module):
         low, high = min(float(extremes.min()), 0.0), max(float(extremes.max()), 1e-6)
         self.step = (high - low) / 255
         self.zero = round(-low / self.step)
-        self.gain, self.weight, self.bias = _constant(gain), _constant(weight), layer.bias
+        self.gain, self.bias = _constant(gain), layer.bias
+        # Without VNNI, OpenVINO's integer matrix product is slower than its fp32 one, while the
+        # same layer as a 1x1 convolution is twice as fast.
+        self.weight = _constant(weight if HAS_VNNI else weight[..., None, None])
         self.weight_steps = _constant(weight.abs().amax(1).clamp(min=1e-8) / _WEIGHT_LIMIT)
         self.weight_zeros = _constant(torch.zeros(len(weight), dtype=torch.int32))
 
@@ -61,7 +65,10 @@ class _RoundedLinear(nn.Module):
         weight = torch.fake_quantize_per_channel_affine(
             self.weight, self.weight_steps, self.weight_zeros, 0, -127, 127
         )
-        return nn.functional.linear(x, weight, self.bias)
+        if weight.dim() == 2:
+            return nn.functional.linear(x, weight, self.bias)
+        as_image = x[:, None].permute(0, 3, 1, 2)
+        return torch.conv2d(as_image, weight, self.bias).permute(0, 2, 3, 1)[:, 0]
 
 
 def _constant(tensor: Tensor) -> nn.Parameter:

@@ -91,7 +91,7 @@ def test_bad_input_is_refused(detector, sample):
         ((rgb, 1000 * depth, camera), {}, "too far to be metres"),
         ((rgb, depth[:300], camera), {}, "registered"),
         ((rgb,), {"score_threshold": 1.5}, "0 to 1"),
-        ((rgb,), {"classes": ["unicorn"]}, "no class unicorn; choose from bathtub"),
+        ((rgb,), {"classes": ["unicorn"]}, "no class unicorn; choose from aeroplane"),
     ]:
         with pytest.raises(InputError, match=cause):
             detector.detect(*arguments, **options)

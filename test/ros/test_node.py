@@ -179,7 +179,7 @@ def test_parameters_are_described_checked_and_applied(rig, messages):
     bad_thresholds = [("score_threshold", value) for value in (1.5, 2, True)]
     for name, value in [*bad_thresholds, ("model", "other"), ("classes", None)]:
         assert name in set_parameter(rig, name, value).reason
-    assert "choose from bathtub" in set_parameter(rig, "classes", ["unicorn"]).reason
+    assert "choose from aeroplane" in set_parameter(rig, "classes", ["unicorn"]).reason
     assert detect(rig, messages) == usual
 
     assert set_parameter(rig, "classes", ["Box", "night stand"]).successful

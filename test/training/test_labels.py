@@ -8,7 +8,7 @@ ROOMS = ("bathtub", "bed", "bookshelf", "counter", "dresser", "night_stand", "to
 NYU = (*ROOMS, "table", "television", "monitor", "person")
 VOC = ("bottle", "cow", "diningtable", "person", "tvmonitor")
 VOCABULARY = Vocabulary([NYU, VOC])
-COLUMNS = (*NYU, "bottle", "cow", "tvmonitor")
+COLUMNS = (*sorted((*NYU, "bottle", "cow")), "tvmonitor")
 
 
 def named(mask):
@@ -16,7 +16,7 @@ def named(mask):
 
 
 def test_vocs_names_join_nyus_but_stay_when_alone():
-    assert VOCABULARY.classes == COLUMNS[:-1]
+    assert VOCABULARY.classes == COLUMNS[:-1] == Vocabulary([VOC, NYU]).classes
     assert Vocabulary([VOC]).classes == VOC
     assert Vocabulary([VOC]).coverage(VOC).everywhere.all()
     assert Vocabulary([["television"], ["tvmonitor"]]).classes == ("television",)
@@ -32,7 +32,7 @@ def test_a_class_counts_only_where_it_is_labelled_or_cannot_be():
 
 
 def test_tvmonitor_supervises_the_larger_of_television_and_monitor():
-    logits = torch.arange(13.0, requires_grad=True)
+    logits = torch.arange(13.0).flip(0).requires_grad_()
     VOCABULARY.widened(logits)[-1].backward()
     assert named([*logits.grad, 0]) == {"monitor"}
     assert named(~VOCABULARY.coverage(VOC).on_objects) == {"television", "monitor"}

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 import rgbd_detector_ros
 from rgbd_detector_ros.cache import cached_folder, file_hash
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
-from rgbd_detector_ros.inference.quantization import quantize
+from rgbd_detector_ros.inference.quantization import HAS_VNNI, quantize
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Weights
 from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
@@ -35,7 +35,7 @@ _DEFINING_SOURCES = ("geometry/*.py", "networks/**/*.py", "inference/**/*.py")
 class OpenVinoEngine:
     def __init__(self, weights: Weights, precision: str, threads: int) -> None:
         int8 = precision == "int8"
-        key = (weights.fingerprint(), int8, ov.get_version(), _source_fingerprint())
+        key = (weights.fingerprint(), int8, HAS_VNNI, ov.get_version(), _source_fingerprint())
         folder = cached_folder("engines", key, lambda draft: _convert(weights, int8, draft))
         _return_freed_memory()
 
