@@ -13,7 +13,6 @@ data_files = [
     (f"share/{NAME}", ["package.xml"]),
     (f"share/{NAME}/launch", glob("launch/*.py")),
     (f"share/{NAME}/config", glob("config/*.*")),
-    (f"share/{NAME}/config/cameras", glob("config/cameras/*.yaml")),
     (f"lib/{NAME}", ["tools/bin/detector_node", "tools/bin/rgbd-detector"]),
 ]
 console_scripts = [f"rgbd-detector = {NAME}.cli.main:main", f"detector_node = {NAME}.ros.node:main"]
@@ -41,8 +40,8 @@ setup(
     ],
     package_dir={"rgbd_detector_models": "models", "rgbd_detector_training": "training"},
     package_data={
-        NAME: ["py.typed", "ros/fastdds.xml"],
-        "rgbd_detector_models": ["*.safetensors", "*.md"],
+        NAME: ["py.typed", "ros/cameras.yaml", "ros/fastdds.xml"],
+        "rgbd_detector_models": ["*.safetensors", "*.md", "parts/*"],
         "rgbd_detector_training": ["recipes/*.yaml"],
     },
     data_files=data_files,
@@ -52,6 +51,7 @@ setup(
         *requirements,
         "numpy>=1.21",
         "opencv-python-headless>=4.5,<5",
+        "Pillow>=9",
         "PyYAML>=5.4",
     ],
     extras_require={

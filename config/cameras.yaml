@@ -1,18 +1,16 @@
 # Camera presets. Each fits its driver as started by the `driver` command.
-# A camera_info topic is named only where it is not `camera_info` beside the image.
+# Each driver publishes `camera_info` beside its images.
 #
-# frame:        a Fixed Frame for rviz; where the driver has no TF, the colour camera's frame id
-# registration: the driver's switch for registered depth, where it has one
-# parameters:   the detector's parameters that this camera needs
+# frame:      a Fixed Frame for rviz; where the driver has no TF, the colour camera's frame id
+# parameters: the detector's parameters that this camera needs
 
 # Depth is unregistered; the node registers it from its camera_info and /tf_static.
-# The switch below adds a topic, /camera/camera/aligned_depth_to_color/image_raw.
+# align_depth.enable:=true adds a topic, /camera/camera/aligned_depth_to_color/image_raw.
 realsense:
   driver: ros2 launch realsense2_camera rs_launch.py
   rgb_topic: /camera/camera/color/image_raw
   depth_topic: /camera/camera/depth/image_rect_raw
   frame: camera_link
-  registration: align_depth.enable:=true
 
 # The driver's humble branch: 2048x1536 at 5 Hz. Depth is registered; both images are distorted.
 azure_kinect:
@@ -36,6 +34,8 @@ kinect1:
   rgb_topic: /kinect/image_raw
   depth_topic: /kinect/depth/image_raw
   frame: kinect_rgb
+  parameters:
+    depth_baseline: -0.025  # nominal, as in ROS 1's Kinect frames
 
 # Xtion and PrimeSense. The launch file always turns registration on.
 # camera_with_cloud.launch.py moves depth to /camera/depth_registered/image_raw.
@@ -45,13 +45,13 @@ openni2:
   depth_topic: /camera/depth/image
   frame: camera_link
 
-# Each model has its own launch file. Some register depth by default; the topic is the same.
+# Each model has its own launch file. Depth has the same topic with and without
+# depth_registration:=true, and the node registers it where the driver has not.
 orbbec:
   driver: ros2 launch orbbec_camera gemini_330_series.launch.py
   rgb_topic: /camera/color/image_raw
   depth_topic: /camera/depth/image_raw
   frame: camera_link
-  registration: depth_registration:=true
 
 # depthai-ros 2, which registers depth by default (stereo.i_align_depth in its parameter file).
 oak:

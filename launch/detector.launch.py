@@ -19,7 +19,7 @@ def generate_launch_description() -> LaunchDescription:
         DeclareLaunchArgument(
             "camera",
             default_value="realsense",
-            choices=presets.camera_names(CONFIG),
+            choices=list(presets.PRESETS),
             description="Whose topic names to use.",
         ),
         _argument("rviz", "Also start rviz.", "false"),
@@ -43,16 +43,22 @@ def _nodes(context: LaunchContext) -> list[Node]:
         executable="detector_node",
         name="rgbd_detector",
         namespace=arguments["namespace"],
-        remappings=presets.remappings(CONFIG, arguments),
+        remappings=presets.remappings(arguments),
         parameters=presets.parameters(arguments),
-        ros_arguments=["--log-level", arguments["log_level"]],
+        ros_arguments=["--log-level", arguments["log_level"], *presets.preset_arguments(arguments)],
         output="screen",
     )
     rviz = Node(
         package="rviz2",
         executable="rviz2",
         namespace=arguments["namespace"],
-        arguments=["--display-config", str(CONFIG / "detector.rviz")],
+        arguments=[
+            "--display-config",
+            str(CONFIG / "detector.rviz"),
+            "--fixed-frame",
+            presets.rviz_frame(arguments),
+        ],
+        parameters=[{"use_sim_time": presets.is_true(arguments["use_sim_time"])}],
         condition=IfCondition(LaunchConfiguration("rviz")),
     )
     return [detector, rviz]

@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rgbd_detector_ros.errors import InputError
     from rgbd_detector_ros.frames.camera import Camera
+    from rgbd_detector_ros.frames.frame import Frame
     from rgbd_detector_ros.geometry.hha import encode_hha
     from rgbd_detector_ros.inference.detections import Detections
     from rgbd_detector_ros.inference.detector import Detector
+    from rgbd_detector_ros.tracking.follower import Follower
 
-__all__ = ["Camera", "Detections", "Detector", "InputError", "encode_hha"]
+__all__ = ["Camera", "Detections", "Detector", "Follower", "Frame", "InputError", "encode_hha"]
 
 _HOMES = {
     "Camera": "frames.camera",
     "Detections": "inference.detections",
     "Detector": "inference.detector",
+    "Follower": "tracking.follower",
+    "Frame": "frames.frame",
     "InputError": "errors",
     "encode_hha": "geometry.hha",
 }

@@ -1,4 +1,4 @@
-"""Generate vision_msgs, which has no wheel, into the virtual environment that runs this."""
+"""Generate the messages that have no wheel into the virtual environment that runs this."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 PREFIX = Path(sys.prefix)
-SOURCE = Path(__file__).with_name("vision_msgs")
+PACKAGES = ("vision_msgs", "tf2_msgs")
 
 
 def use_local_headers() -> None:
@@ -22,7 +22,7 @@ def use_local_headers() -> None:
         path.write_text(text)
 
 
-def build() -> None:
+def build(package: str) -> None:
     environment = os.environ | {
         "AMENT_PREFIX_PATH": str(PREFIX),
         "CMAKE_PREFIX_PATH": str(PREFIX),
@@ -36,7 +36,7 @@ def build() -> None:
     ]
     with tempfile.TemporaryDirectory() as folder:
         for step in (
-            ["-S", str(SOURCE), "-B", folder, *options],
+            ["-S", str(Path(__file__).with_name(package)), "-B", folder, *options],
             ["--build", folder, "-t", "install"],
         ):
             result = subprocess.run(
@@ -44,12 +44,13 @@ def build() -> None:
             )
             if result.returncode:
                 sys.exit(
-                    f"{result.stdout[-4000:]}{result.stderr}\nvision_msgs did not build. "
+                    f"{result.stdout[-4000:]}{result.stderr}\n{package} did not build. "
                     "It needs a C++ compiler and Python's headers: apt install g++ python3-dev"
                 )
 
 
 if __name__ == "__main__":
-    print("generating vision_msgs (about a minute)", flush=True)
+    print(f"generating {' and '.join(PACKAGES)} (about a minute)", flush=True)
     use_local_headers()
-    build()
+    for package in PACKAGES:
+        build(package)

@@ -41,7 +41,7 @@ for option in "" --symlink-install; do
         prefix=$work/workspace/install/rgbd_detector_ros
         test "$(command -v rgbd-detector)" = "$prefix/bin/rgbd-detector"
         test -f "$prefix/share/rgbd_detector_ros/launch/detector.launch.py"
-        test -f "$prefix/share/rgbd_detector_ros/config/cameras/realsense.yaml"
+        test -f "$prefix/share/rgbd_detector_ros/config/detector.rviz"
         detects rgbd-detector
         python3 - "$work" "$prefix/lib/rgbd_detector_ros/detector_node" <<'PYTHON'
 import sys

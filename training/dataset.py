@@ -6,8 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
+from pycocotools import mask
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from rgbd_detector_ros.errors import InputError, blame
@@ -31,6 +33,7 @@ class _Annotation(BaseModel):
     category_id: int
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     iscrowd: bool = False
+    segmentation: Any = None
 
 
 class _Category(BaseModel):
@@ -55,9 +58,17 @@ class Sample:
     """[N] indices into the data set's classes."""
     crowd: np.ndarray
     """[N] true for a box that counts neither as a hit nor as a miss."""
+    segmentations: tuple[Any, ...] = ()
 
     def frame(self) -> Frame:
         return read_frame(self.rgb, self.depth, self.camera)
+
+    def masks(self) -> list[np.ndarray]:
+        """Each box's instance mask."""
+        encoded = [each for each in self.segmentations if isinstance(each, dict)]
+        if sum(isinstance(each.get("counts"), str) for each in encoded) < len(self.boxes):
+            raise InputError(f"{self.rgb}: a box has no mask; give each one as compressed RLE")
+        return [mask.decode(each) > 0 for each in encoded]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +99,8 @@ class Dataset:
             boxes[:, 2:] += boxes[:, :2]
             labels = np.array([classes.index(names[each.category_id]) for each in labelled], int)
             crowd = np.array([each.iscrowd for each in labelled], bool)
-            samples.append(
-                Sample(_existing(root, image.file_name), depth, camera, boxes, labels, crowd)
-            )
+            rgb, masks = _existing(root, image.file_name), (each.segmentation for each in labelled)
+            samples.append(Sample(rgb, depth, camera, boxes, labels, crowd, tuple(masks)))
         return cls(classes, tuple(samples))
 
     @property

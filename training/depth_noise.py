@@ -25,6 +25,6 @@ def degrade(depth: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
     depth = torch.where(faulty, (depth + noise).clamp(min=0) * ~holes, depth)
 
     scale = per_frame(0.92, 1.08)
-    up = nn.functional.normalize(view[:, 4:7] + 0.02 * torch.randn_like(view[:, 4:7]))
-    height = view[:, 7:] * scale[:, 0] + 0.08 * torch.randn_like(view[:, 7:])
-    return depth * scale, torch.cat([view[:, :4], up, height], 1)
+    up = nn.functional.normalize(view[:, :3] + 0.02 * torch.randn_like(view[:, :3]))
+    height = view[:, 3:4] * scale[:, 0] + 0.08 * torch.randn_like(view[:, 3:4])
+    return depth * scale, torch.cat([up, height, view[:, 4:]], 1)

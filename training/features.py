@@ -23,7 +23,7 @@ from rgbd_detector_training.dataset import Dataset, Sample
 from rgbd_detector_training.recipe import Recipe
 from rgbd_detector_training.views import numbered_view
 
-_VERSION = 3  # raise it with any change to what is cached: views, inputs or the backbone
+_VERSION = 4  # raise it with any change to what is cached: views, inputs or the backbone
 
 
 class CachedView(NamedTuple):
@@ -83,7 +83,7 @@ class FeatureCache:
             colour, step = torch.from_numpy(inputs.rgb), torch.ones(3)
             if self._backbone:
                 colour, step = _in_eight_bits(self._backbone(inputs.rgb))
-            rest = (inputs.depth.astype(np.float16), inputs.view, window, inputs.canvas_extent)
+            rest = (inputs.depth.astype(np.float16), inputs.view, window, inputs.placement.extent)
             stored = CachedView(colour, step, *map(torch.tensor, rest))
             with NamedTemporaryFile(dir=path.parent, prefix="unfinished-", delete=False) as draft:
                 draft.write(save(stored._asdict()))

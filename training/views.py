@@ -41,7 +41,7 @@ class Window(NamedTuple):
             depth = self.of_image(resize_depth(depth, *frame.size), (0,))
             camera = camera.resized(*frame.size).cropped(*self[:4])
             if self.mirrored:
-                camera = replace(camera, cx=camera.width - 1 - camera.cx)
+                camera = camera.mirrored()
         return Frame(self.of_image(frame.rgb, PADDING_COLOUR), depth, camera)
 
     def of_image(self, image: np.ndarray, fill: tuple[int, ...]) -> np.ndarray:

@@ -30,6 +30,9 @@ def detect(
     score_threshold: Annotated[
         float, Option(min=0, max=1, help="The lowest score shown.")
     ] = SCORE_THRESHOLD,
+    rotation: Annotated[
+        int, Option(help="The clockwise turn that stands the images upright: 90, 180 or 270.")
+    ] = 0,
     as_json: options.Json = False,
     model: options.Model = MODEL,
     device: options.Device = "auto",
@@ -53,7 +56,9 @@ def detect(
         except InputError as error:
             refusals.append(str(error))
             continue
-        found = detector.detect(frame.rgb, frame.depth, frame.camera, score_threshold)
+        found = detector.detect(
+            frame.rgb, frame.depth, frame.camera, score_threshold, rotation=rotation
+        )
         if as_json:
             print(json.dumps({"file": str(rgb_path), "detections": _entries(found)}), flush=True)
         else:

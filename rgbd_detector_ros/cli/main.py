@@ -7,7 +7,19 @@ import sys
 
 import typer
 
-from rgbd_detector_ros.cli import ablate, bench, convert, demo, detect, evaluate, hha, models, train
+from rgbd_detector_ros.cli import (
+    ablate,
+    bench,
+    convert,
+    demo,
+    detect,
+    doctor,
+    evaluate,
+    hha,
+    models,
+    prepare,
+    train,
+)
 from rgbd_detector_ros.errors import InputError
 
 _WITHOUT_ROS = "source a ROS 2 installation with vision_msgs, or run `make demo` in a clone"
@@ -29,6 +41,8 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    doctor.doctor,
+    prepare.prepare,
     models.models,
     detect.detect,
     hha.hha,

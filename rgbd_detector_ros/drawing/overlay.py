@@ -23,7 +23,8 @@ def draw_overlay(rgb: np.ndarray, found: Detections) -> np.ndarray:
 
 
 def caption(found: Detections, index: int) -> str:
-    text = f"{found.class_names[index]} {found.scores[index]:.0%}"
+    track = f" #{found.ids[index]}" if found.ids else ""
+    text = f"{found.class_names[index]}{track} {found.scores[index]:.0%}"
     distance = np.linalg.norm(found.positions[index])
     return f"{text} {distance:.1f} m" if np.isfinite(distance) else text
 

@@ -1,17 +1,21 @@
-"""Pixels from sensor_msgs/Image, whether it came from a topic or a recording."""
+"""Pixels from sensor_msgs/Image and CompressedImage, from a topic or a recording."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
 
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import MILLIMETRES
+from rgbd_detector_ros.frames.compressed import (
+    CompressedMessage,
+    decompress_colour,
+    decompress_depth,
+)
 from rgbd_detector_ros.frames.frame import check_size, holds_millimetres
 
 # Channels, and the conversion to RGB. OpenCV names a Bayer pattern by its second row.
@@ -21,7 +25,11 @@ _COLOUR_ENCODINGS = {
     "8UC3": (3, cv2.COLOR_BGR2RGB),
     "rgba8": (4, cv2.COLOR_RGBA2RGB),
     "bgra8": (4, cv2.COLOR_BGRA2RGB),
+    "8UC4": (4, cv2.COLOR_BGRA2RGB),
     "mono8": (1, cv2.COLOR_GRAY2RGB),
+    "8UC1": (1, cv2.COLOR_GRAY2RGB),
+    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
     "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
     "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
     "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
@@ -32,6 +40,7 @@ _COLOUR_ENCODINGS = {
 _DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 
 
+@runtime_checkable
 class ImageMessage(Protocol):
     width: int
     height: int
@@ -41,19 +50,28 @@ class ImageMessage(Protocol):
     data: Any
 
 
-def decode_colour(message: ImageMessage) -> np.ndarray:
+def decode_colour(message: ImageMessage | CompressedMessage) -> np.ndarray:
     """uint8 HxWx3 RGB."""
-    _check_encoding(message, _COLOUR_ENCODINGS)
-    channels, conversion = _COLOUR_ENCODINGS[message.encoding]
-    if channels == 2 and message.width % 2:
-        raise InputError(f"{message.encoding} needs an even width, not {message.width}; use rgb8")
-    pixels = _pixels(message, "u1", channels)
+    if isinstance(message, ImageMessage):
+        encoding = message.encoding
+        pixels = _pixels(message, "u1", _colour_layout(encoding)[0])
+    else:
+        pixels, encoding = decompress_colour(message)
+    channels, conversion = _colour_layout(encoding)
+    if channels == 2 and pixels.shape[1] % 2:
+        raise InputError(f"{encoding} needs an even width, not {pixels.shape[1]}; use rgb8")
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
 
 
-def decode_depth(message: ImageMessage) -> np.ndarray:
+def decode_depth(message: ImageMessage | CompressedMessage) -> np.ndarray:
     """float32 HxW metres."""
-    _check_encoding(message, _DEPTH_ENCODINGS)
+    if not isinstance(message, ImageMessage):
+        return depth_in_metres(decompress_depth(message))
+    if message.encoding not in _DEPTH_ENCODINGS:
+        raise InputError(
+            f"encoding {message.encoding!r} holds no distances; "
+            f"publish {', '.join(_DEPTH_ENCODINGS)}, raw or as compressedDepth"
+        )
     return depth_in_metres(_pixels(message, _DEPTH_ENCODINGS[message.encoding], 1)[..., 0])
 
 
@@ -76,11 +94,13 @@ def _report_millimetres_once() -> None:
     logging.getLogger(__name__).warning("float depth is too far to be metres: read as millimetres")
 
 
-def _check_encoding(message: ImageMessage, known: Collection[str]) -> None:
-    if message.encoding not in known:
+def _colour_layout(encoding: str) -> tuple[int, int | None]:
+    if encoding not in _COLOUR_ENCODINGS:
         raise InputError(
-            f"encoding {message.encoding!r} cannot be read here; publish one of {', '.join(known)}"
+            f"encoding {encoding!r} cannot be read as colour; "
+            f"publish one of {', '.join(_COLOUR_ENCODINGS)}"
         )
+    return _COLOUR_ENCODINGS[encoding]
 
 
 def _pixels(message: ImageMessage, element: str, channels: int) -> np.ndarray:

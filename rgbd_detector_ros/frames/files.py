@@ -9,6 +9,7 @@ import numpy as np
 
 from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.frames.camera import Camera
+from rgbd_detector_ros.frames.compressed import decode_file
 from rgbd_detector_ros.frames.decoding import depth_in_metres
 from rgbd_detector_ros.frames.frame import Frame
 
@@ -63,8 +64,5 @@ def _images_in(folder: Path) -> list[Path]:
 def _read(path: Path, flags: int) -> np.ndarray:
     if not path.is_file():
         raise InputError(f"{path}: no such file; check the path")
-    data = np.fromfile(path, np.uint8)
-    image = cv2.imdecode(data, flags) if data.size else None
-    if image is None:
-        raise InputError(f"{path}: damaged, or not an image; give a PNG, JPEG or TIFF file")
-    return image
+    with blame(path):
+        return decode_file(np.fromfile(path, np.uint8), flags)

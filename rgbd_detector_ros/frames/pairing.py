@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections import deque
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -16,26 +17,41 @@ _SHARE_OF_PERIOD = 0.6
 
 class _Arrival(NamedTuple):
     stamp: float
+    clock: float
     number: int
     image: Any
 
 
 class _Stream:
-    def __init__(self) -> None:
+    def __init__(self, offset: float = 0) -> None:
         self.waiting: deque[_Arrival] = deque(maxlen=_QUEUE_LENGTH)
-        self.newest = _Arrival(math.nan, 0, None)
+        self.newest = _Arrival(math.nan, math.nan, 0, None)
         self.period = math.inf
+        self.unstamped = False
+        self._offset = offset
+        self._doubting = False
 
-    def add(self, stamp: float, image: Any) -> None:
+    def add(self, stamp: float, image: Any, now: float) -> bool:
+        """False for a lone stamp of 0 among real ones."""
+        doubted, self._doubting = self._doubting, stamp == 0
+        if stamp == 0 and self.newest.number and not doubted:
+            return False
+        self.unstamped = stamp == 0
+        stamp = now if self.unstamped else stamp + self._offset
         if stamp > self.newest.stamp:
             self.period = stamp - self.newest.stamp
-        self.newest = _Arrival(stamp, self.newest.number + 1, image)
+        self.newest = _Arrival(stamp, now, self.newest.number + 1, image)
         self.waiting.append(self.newest)
+        return True
 
-    def take_nearest(self, stamp: float, tolerance: float) -> _Arrival | None:
+    def take_nearest(self, other: _Arrival, by_arrival: bool, tolerance: float) -> _Arrival | None:
         """Remove and return the image nearest in time, and drop those that arrived before it."""
-        nearest = min(reversed(self.waiting), key=lambda x: abs(x.stamp - stamp), default=None)
-        if nearest is None or abs(nearest.stamp - stamp) > tolerance:
+
+        def distance(each: _Arrival) -> float:
+            return abs(each.clock - other.clock if by_arrival else each.stamp - other.stamp)
+
+        nearest = min(reversed(self.waiting), key=distance, default=None)
+        if nearest is None or distance(nearest) > tolerance:
             return None
         while self.waiting.popleft() is not nearest:
             pass
@@ -49,41 +65,59 @@ class Pairer(Generic[Image]):
     `now` is any steady clock in seconds; it is never compared with a stamp.
     """
 
-    def __init__(self, max_skew: float) -> None:
+    def __init__(
+        self, max_skew: float, depth_time_offset: float = 0, patience: float = PATIENCE_S
+    ) -> None:
+        """The offset is added to depth's stamps. Without patience, colour never waits."""
         self._max_skew = max_skew
-        self._colour, self._depth = _Stream(), _Stream()
+        self._patience = patience
+        self._colour, self._depth = _Stream(), _Stream(depth_time_offset)
         self._unpaired_since = math.inf
         self._last_given = 0
+        self._said_unstamped = False
 
     @property
     def gap(self) -> float:
-        """The newest depth stamp less the newest colour stamp; NaN until both have come."""
-        return self._depth.newest.stamp - self._colour.newest.stamp
+        """How far depth's stamps are ahead of colour's that arrive with them; NaN if unknown."""
+        depth, colour = self._depth.newest, self._colour.newest
+        return (depth.stamp - colour.stamp) - (depth.clock - colour.clock)
 
     def add_colour(
         self, stamp: float, image: Image, now: float
     ) -> tuple[Image, Image | None] | None:
-        self._colour.add(stamp, image)
-        if depth := self._depth.take_nearest(stamp, self._tolerance()):
-            self._colour.waiting.clear()
+        if not self._colour.add(stamp, image, now):
+            return None
+        if depth := self._take_partner(self._colour, self._depth):
             return self._paired(self._colour.newest, depth)
         self._unpaired_since = min(self._unpaired_since, now)
         return self.overdue(now)
 
-    def add_depth(self, stamp: float, image: Image) -> tuple[Image, Image] | None:
-        self._depth.add(stamp, image)
-        if colour := self._colour.take_nearest(stamp, self._tolerance()):
-            self._depth.waiting.clear()
+    def add_depth(self, stamp: float, image: Image, now: float) -> tuple[Image, Image] | None:
+        if self._depth.add(stamp, image, now) and (
+            colour := self._take_partner(self._depth, self._colour)
+        ):
             return self._paired(colour, self._depth.newest)
         return None
 
     def overdue(self, now: float) -> tuple[Image, None] | None:
         """The newest colour image, once, if depth has been waited for long enough."""
         colour = self._colour.newest
-        if colour.number == self._last_given or now - self._unpaired_since < PATIENCE_S:
+        if colour.number == self._last_given or now - self._unpaired_since < self._patience:
             return None
         self._last_given = colour.number
         return colour.image, None
+
+    def _take_partner(self, stream: _Stream, other: _Stream) -> _Arrival | None:
+        by_arrival = stream.unstamped or other.unstamped
+        limit = PATIENCE_S if by_arrival else self._max_skew
+        tolerance = min(limit, _SHARE_OF_PERIOD * min(stream.period, other.period))
+        partner = other.take_nearest(stream.newest, by_arrival, tolerance)
+        if partner:
+            stream.waiting.clear()
+        if partner and by_arrival and not self._said_unstamped:
+            self._said_unstamped = True
+            logging.getLogger(__name__).warning("images have a stamp of 0: paired by arrival")
+        return partner
 
     def _paired(self, colour: _Arrival, depth: _Arrival) -> tuple[Image, Image] | None:
         self._unpaired_since = math.inf
@@ -91,6 +125,3 @@ class Pairer(Generic[Image]):
             return None
         self._last_given = colour.number
         return colour.image, depth.image
-
-    def _tolerance(self) -> float:
-        return min(self._max_skew, _SHARE_OF_PERIOD * min(self._colour.period, self._depth.period))

@@ -1,1 +1,1 @@
-"""From depth to normals, gravity, HHA and positions, in the camera's optical frame."""
+"""From depth to normals, gravity, HHA and upright boxes, in the camera's optical frame."""

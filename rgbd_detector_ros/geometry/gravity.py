@@ -12,6 +12,7 @@ _STARTING_PITCHES = (0.0, 22.0, 45.0, 68.0)
 _PITCH_RANGE = (-17.0, 78.0)
 _MAX_ROLL = 35.0
 _LEVEL_PRIOR = 0.002
+_LOYALTY = 1.1
 
 
 def pitched_up(degrees: float) -> np.ndarray:
@@ -25,9 +26,14 @@ def reference_up(normals: np.ndarray) -> np.ndarray:
     return _refine(pitched_up(0)[None], normals, [45] * 5 + [15] * 5, level_prior=0)[0]
 
 
-def estimate_up(normals: np.ndarray) -> np.ndarray:
-    """Refine several starting pitches, and keep the plausible one that explains most surfaces."""
+def estimate_up(normals: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
+    """Refine several starting pitches, and keep the plausible one that explains most surfaces.
+
+    The last frame's up is one more start, and is kept unless another is clearly better.
+    """
     starts = np.stack([pitched_up(pitch) for pitch in _STARTING_PITCHES])
+    if previous is not None:
+        starts = np.vstack([previous, starts])
     ups = _refine(starts, normals, [25, 20, 15, 10], _LEVEL_PRIOR)
     pitch = np.degrees(np.arctan2(-ups[:, 2], -ups[:, 1]))
     plausible = (pitch > _PITCH_RANGE[0]) & (pitch < _PITCH_RANGE[1])
@@ -37,6 +43,8 @@ def estimate_up(normals: np.ndarray) -> np.ndarray:
     floors, walls = _sort_surfaces(ups, normals, 10)
     # A floor fixes both angles of up and a wall only one, so it counts for more.
     support = 1.5 * floors.sum(1) + walls.sum(1)
+    if previous is not None:
+        support[0] *= _LOYALTY
     best = ups[np.argmax(np.where(plausible, support, -1))]
     return _refine(best[None], normals, [15, 10, 6, 6], _LEVEL_PRIOR)[0]
 

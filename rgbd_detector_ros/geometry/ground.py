@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +12,19 @@ from torch import Tensor
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.frame import scale_depth
+from rgbd_detector_ros.frames.rotation import UPRIGHT, Rotation
 from rgbd_detector_ros.geometry.gravity import estimate_up, reference_up
 from rgbd_detector_ros.geometry.normals import Surface
+from rgbd_detector_ros.threads import one_thread
 
 HAND_HELD_HEIGHT_M = 1.3
 _SAMPLE_SIDE = 64
 _REFERENCE_SAMPLE_SIDE = 160
 _SMALL_SURFACE = Surface(radius=1)
+_SAME_FLOOR_M = 0.15
+_BROADER_THAN_AN_EDGE_M, _BROADER_THAN_FURNITURE_M = 0.2, 1.6
+# A change this large is followed at once. A smaller one is likely noise, and is followed in part.
+_SURE_TURN, _SURE_RISE_M, _LEAST_FOLLOWED = np.radians(3), 0.06, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,8 @@ class Ground:
     """Unit vector against gravity, in the optical frame."""
     camera_height: float
     """Metres above the floor."""
+    measured: bool = True
+    """False while no floor has been seen, and the height is a guess."""
 
 
 def estimate_ground(
@@ -36,18 +42,40 @@ def estimate_ground(
     camera: Camera,
     up: ArrayLike | None = None,
     camera_height: float | None = None,
+    rotation: Rotation = UPRIGHT,
+    previous: Ground | None = None,
 ) -> Ground:
-    """Fit what is not given, for a camera at any height that is pitched -15 to 75 degrees."""
+    """Fit what is not given, for a camera at any height that is pitched -15 to 75 degrees.
+
+    The last frame's ground steadies the result, and stands in when the floor is out of view.
+    """
     up, camera_height = _checked(up, camera_height)
-    if up is None or camera_height is None:
-        with _one_thread():
-            maps = _SMALL_SURFACE.of(scale_depth(depth, _SAMPLE_SIDE), camera)
-        points, normals = _readings(*maps)
-        if up is None:
-            up = estimate_up(normals)
-        if camera_height is None:
-            camera_height = _distance_to_floor(-points @ up, normals @ up)
-    return Ground(up, camera_height)
+    if up is not None and camera_height is not None:
+        return Ground(up, camera_height)
+    with one_thread():
+        maps = _SMALL_SURFACE.of(scale_depth(depth, _SAMPLE_SIDE), camera)
+    points, normals = _readings(*maps)
+    fitted = up
+    if fitted is None:
+        turn = rotation.matrix
+        fitted = estimate_up(normals @ turn.T, turn @ previous.up if previous else None) @ turn
+    if up is None:
+        up = _followed(previous.up, fitted, _SURE_TURN) if previous else fitted
+        up = up / np.linalg.norm(up)
+    if camera_height is not None:
+        return Ground(up, camera_height)
+
+    height, floor = _find_floor(points, normals, fitted)
+    if previous is None or not previous.measured:
+        return Ground(up, height, measured=len(floor) > 0)
+    # The outline of a thing passes for a thin level surface, and furniture for a raised floor.
+    raised = height < previous.camera_height - _SAME_FLOOR_M
+    if _breadth(floor) < (_BROADER_THAN_FURNITURE_M if raised else _BROADER_THAN_AN_EDGE_M):
+        deepest = float(np.quantile(-points @ fitted, 0.98)) if len(points) else 0
+        if deepest > previous.camera_height + 2 * _SAME_FLOOR_M:  # then that was no floor
+            return Ground(up, height, measured=False)
+        return Ground(up, previous.camera_height)
+    return Ground(up, float(_followed(previous.camera_height, height, _SURE_RISE_M)))
 
 
 def reference_ground(
@@ -64,22 +92,23 @@ def reference_ground(
     return Ground(up, camera_height)
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Once woken, PyTorch's other threads spin for milliseconds on cores that the engine needs."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+def _followed(old: ArrayLike, new: ArrayLike, sure_change: float) -> np.ndarray:
+    change = np.subtract(new, old)
+    return old + change * np.clip(np.linalg.norm(change) / sure_change, _LEAST_FOLLOWED, 1)
 
 
-def _distance_to_floor(drops: np.ndarray, facing_up: np.ndarray) -> float:
-    """The floor is the lowest sizeable level surface, unless much of the scene lies below it."""
-    if not len(drops):
-        return HAND_HELD_HEIGHT_M
-    level = np.sort(drops[(facing_up > np.cos(np.radians(20))) & (drops > 0.05)])
+def _find_floor(
+    points: np.ndarray, normals: np.ndarray, up: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The camera's height and the floor's points; without a floor, a guess and no points.
+
+    The floor is the lowest sizeable level surface, unless much of the scene lies below it.
+    """
+    if not len(points):
+        return HAND_HELD_HEIGHT_M, points
+    drops = -points @ up
+    is_level = (normals @ up > np.cos(np.radians(20))) & (drops > 0.05)
+    level = np.sort(drops[is_level])
     slab_m = 0.04 + 0.03 * level
     slab_starts = np.searchsorted(level, level - slab_m)
     slab_sizes = np.arange(1, len(level) + 1) - slab_starts
@@ -87,10 +116,18 @@ def _distance_to_floor(drops: np.ndarray, facing_up: np.ndarray) -> float:
     lowest_seen = float(np.quantile(drops, 0.98))
     if len(sizeable):
         lowest = sizeable[-1]
-        floor = float(np.median(level[np.abs(level - level[lowest]) < 1.5 * slab_m[lowest]]))
-        if lowest_seen < floor + 0.15:
-            return floor
-    return max(lowest_seen, HAND_HELD_HEIGHT_M)
+        on_floor = is_level & (np.abs(drops - level[lowest]) < 1.5 * slab_m[lowest])
+        height = float(np.median(drops[on_floor]))
+        if lowest_seen < height + _SAME_FLOOR_M:
+            return height, points[on_floor]
+    return max(lowest_seen, HAND_HELD_HEIGHT_M), points[:0]
+
+
+def _breadth(surface: np.ndarray) -> float:
+    """Metres across the narrower way of a flat patch of points."""
+    if len(surface) < 3:
+        return 0
+    return float(np.sqrt(12 * abs(np.linalg.eigvalsh(np.cov(surface.T))[1])))
 
 
 def _readings(points: Tensor, normals: Tensor) -> tuple[np.ndarray, np.ndarray]:

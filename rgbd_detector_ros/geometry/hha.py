@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.frame import check_depth, clean_depth
 from rgbd_detector_ros.geometry.ground import Ground, reference_ground
-from rgbd_detector_ros.geometry.normals import Surface
+from rgbd_detector_ros.geometry.normals import GRID_SIDE, Surface
 
 
 class HHA(nn.Module):
@@ -24,14 +24,14 @@ class HHA(nn.Module):
         self.surface = Surface()
 
     def forward(self, depth: Tensor, view: Tensor) -> Tensor:
-        """Clean depth [B, H, W] and `pack_view` [B, 8] to levels [B, 3, H, W], 0 at holes."""
-        points, normals = self.surface(depth, view[:, :4])
+        """Clean depth [B, H, W] and `pack_view` [B, n] to levels [B, 3, H, W], 0 at holes."""
+        points, normals = self.surface(depth, view[:, 4:].reshape(-1, 2, GRID_SIDE, GRID_SIDE))
         return self.levels(points, normals, view)
 
     @staticmethod
     def levels(points: Tensor, normals: Tensor, view: Tensor) -> Tensor:
         depth = points[:, 2]
-        up, camera_height = view[:, 4:7, None, None], view[:, 7, None, None]
+        up, camera_height = view[:, :3, None, None], view[:, 3, None, None]
         disparity = 310 / depth.clamp(min=1)
         height = 100 * ((points * up).sum(1) + camera_height)
         angle = 38 + torch.acos((normals * up).sum(1).clamp(-1, 1)) * (180 / math.pi)
@@ -39,9 +39,9 @@ class HHA(nn.Module):
         return levels * (depth > 0).float()[:, None]
 
 
-def pack_view(camera: Camera, ground: Ground) -> np.ndarray:
-    """fx, fy, cx, cy, the three components of up, and the camera's height."""
-    return np.array([*camera.intrinsics, *ground.up, ground.camera_height], np.float32)
+def pack_view(ground: Ground, rays: ArrayLike = ()) -> np.ndarray:
+    """The three components of up, the camera's height, and the `ray_grid`."""
+    return np.concatenate([ground.up, [ground.camera_height], np.ravel(rays)]).astype(np.float32)
 
 
 def encode_hha(
@@ -57,6 +57,6 @@ def encode_hha(
     """
     check_depth(depth_m, camera)
     points, normals = Surface().of(clean_depth(depth_m), camera)
-    view = pack_view(camera, reference_ground(points, normals, up, camera_height))
+    view = pack_view(reference_ground(points, normals, up, camera_height))
     levels = HHA.levels(points, normals, torch.from_numpy(view)[None])
     return cv2.merge(list(levels[0].round().byte().numpy()))

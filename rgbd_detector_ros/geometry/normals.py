@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rgbd_detector_ros.frames.camera import Camera
+from rgbd_detector_ros.frames.rotation import UPRIGHT, Rotation
 
 # Keeps the fit solvable where the readings in a window lie on one line.
 _RIDGE = 1e-4
+
+GRID_SIDE = 33
+
+
+@lru_cache(maxsize=8)
+def ray_grid(camera: Camera, canvas: tuple[int, int], rotation: Rotation = UPRIGHT) -> np.ndarray:
+    """Rays [2, GRID_SIDE, GRID_SIDE], evenly spaced from a canvas's pixel 0 to one past its last.
+
+    The camera's image, turned upright, lies in the canvas's top left corner. Interpolating between
+    the rays serves every lens and rotation with one network.
+    """
+    places = np.dstack(np.meshgrid(*(np.linspace(0, side, GRID_SIDE) for side in canvas)))
+    upright_size = rotation.of_size((camera.width, camera.height))
+    pixels = rotation.inverse.of_points(places + 0.5, upright_size) - 0.5
+    return np.array(camera.rays(pixels[..., 0], pixels[..., 1]), np.float32)
 
 
 class Surface(nn.Module):
@@ -23,26 +41,32 @@ class Surface(nn.Module):
         super().__init__()
         self.radius = radius
 
-    def forward(self, depth: Tensor, intrinsics: Tensor) -> tuple[Tensor, Tensor]:
-        """Clean depth [B, H, W] and (fx, fy, cx, cy) [B, 4] to points and normals, [B, 3, H, W].
+    def forward(self, depth: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
+        """Clean depth [B, H, W] and its `ray_grid` to points and normals, [B, 3, H, W].
 
         Normals have unit length and face the camera. At holes they mean nothing.
         """
-        fx, fy, cx, cy = intrinsics[:, :, None, None].unbind(1)
-        x = (torch.arange(depth.shape[2], device=depth.device).float() - cx) / fx
-        y = (torch.arange(depth.shape[1], device=depth.device).float()[:, None] - cy) / fy
+        size = (depth.shape[1] + 1, depth.shape[2] + 1)
+        rays = nn.functional.interpolate(grid, size, mode="bilinear", align_corners=True)
+        here = rays[..., :-1, :-1]
+        x, y = here.unbind(1)
+        xu, yu = (rays[..., :-1, 1:] - here).unbind(1)
+        xv, yv = (rays[..., 1:, :-1] - here).unbind(1)
         points = torch.stack([x * depth, y * depth, depth], 1)
 
+        # The plane is 1 / z = a x + b y + c; the chain rule gives a and b from the pixel slopes.
         centre, slope_u, slope_v = self._fit_inverse_depth(depth)
-        a, b = slope_u * fx, slope_v * fy
+        per_area = 1 / (xu * yv - xv * yu).clamp(min=1e-12)
+        a, b = (slope_u * yv - slope_v * yu) * per_area, (slope_v * xu - slope_u * xv) * per_area
         c = centre - a * x - b * y
         scale = -torch.rsqrt(a * a + b * b + c * c + 1e-12)
         return points, torch.stack([a * scale, b * scale, c * scale], 1)
 
     def of(self, depth: np.ndarray, camera: Camera) -> tuple[Tensor, Tensor]:
         """The same for one clean depth image, of any resolution, as a batch of one."""
-        intrinsics = torch.tensor([camera.resized(depth.shape[1], depth.shape[0]).intrinsics])
-        return self(torch.from_numpy(depth)[None], intrinsics.float())
+        size = (depth.shape[1], depth.shape[0])
+        grid = ray_grid(camera.resized(*size), size)
+        return self(torch.from_numpy(depth)[None], torch.from_numpy(grid)[None])
 
     def _fit_inverse_depth(self, depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The fitted value at each pixel, and its change per pixel to the right and down."""

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rgbd_detector_ros.frames.camera import Camera
 
 VGA_CAMERA = Camera(640, 480, 525.0, 525.0, 319.5, 239.5)
 
-Block = tuple[Sequence[float], Sequence[float]]
+Block = tuple[ArrayLike, ArrayLike]
 """Opposite corners, in metres to the right of, above and ahead of the floor under the camera."""
 
 ROOM: Block = ((-2.2, 0, -1), (2.6, 2.6, 4.5))
@@ -29,7 +30,7 @@ def render_room(
     """Depth, each pixel's true height, and up in the optical frame. Degrees; pitch looks down."""
     to_room = np.diag([1.0, -1, 1]) @ _turn(1, yaw) @ _turn(0, -pitch) @ _turn(2, roll)
     v, u = np.mgrid[: camera.height, : camera.width]
-    rays = np.dstack([(u - camera.cx) / camera.fx, (v - camera.cy) / camera.fy, np.ones(u.shape)])
+    rays = np.dstack([*camera.rays(u, v), np.ones(u.shape)])
     rays = rays @ to_room.T + 1e-12
 
     def crossings(block: Block) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rgbd_detector_ros.frames.transforms import transformed
+from rgbd_detector_ros.geometry.cuboids import Cuboids
 from rgbd_detector_ros.geometry.ground import Ground
 
 
@@ -40,9 +42,19 @@ class Detections:
     class_names: list[str]
     positions: np.ndarray
     """[N, 3] metres in the optical frame; NaN where unknown."""
+    cuboids: Cuboids
+    """In the optical frame."""
     attention: CmacAttention | RjaAttention
     ground: Ground | None
-    """What HHA was measured from; None without depth."""
+    """Up and the floor, as given or fitted; None without depth."""
+    ids: list[int] | None = None
+    """Track ids, from a `Follower`."""
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def moved(self, pose: np.ndarray) -> Detections:
+        """With positions and cuboids in another frame, given the camera's 4x4 pose in it."""
+        return replace(
+            self, positions=transformed(self.positions, pose), cuboids=self.cuboids.moved(pose)
+        )

@@ -13,10 +13,15 @@ from rgbd_detector_ros.defaults import MODEL, SCORE_THRESHOLD
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.frame import Frame
-from rgbd_detector_ros.geometry.positions import locate
+from rgbd_detector_ros.frames.rotation import Rotation
+from rgbd_detector_ros.geometry.cuboids import Cuboids
+from rgbd_detector_ros.geometry.ground import Ground, estimate_ground
+from rgbd_detector_ros.geometry.patches import sample_patches
 from rgbd_detector_ros.inference.detections import CmacAttention, Detections, RjaAttention
 from rgbd_detector_ros.inference.engines import Engine, create_engine
 from rgbd_detector_ros.inference.inputs import blank_input, prepare
+from rgbd_detector_ros.inference.locating import NEIGHBOUR_SCORE, locate
+from rgbd_detector_ros.inference.placement import Placement
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.suppression import suppress
 from rgbd_detector_ros.inference.weights import Description, Weights
@@ -61,50 +66,50 @@ class Detector:
         classes: Iterable[str] = (),
         up: ArrayLike | None = None,
         camera_height: float | None = None,
+        previous_ground: Ground | None = None,
+        rotation: int = 0,
         stopwatch: Stopwatch | None = None,
     ) -> Detections:
         """Find objects in uint8 RGB and, if given, in float metres of depth registered to it.
 
         `classes` limits what is reported. `up` (in the optical frame) and `camera_height` (metres)
-        are fitted to the depth image unless given.
+        are fitted to the depth image unless given; in a stream, the last result's `ground` steadies
+        them. `rotation` is the clockwise turn, in degrees, that stands the picture upright.
         """
         if not 0 <= score_threshold <= 1:
             raise InputError(f"score_threshold is {score_threshold}; give a number from 0 to 1")
-        wanted = self.class_mask(classes)
+        wanted, turn = self.class_mask(classes), Rotation(rotation)
         stopwatch = stopwatch or Stopwatch()
-        frame = Frame(rgb, depth_m, camera)
-        seen = frame if self.uses_depth else Frame(rgb)
-        inputs = prepare(seen, self.architecture, up, camera_height, stopwatch)
+        frame, ground = Frame(rgb, depth_m, camera), None
+        if depth_m is not None and camera is not None:
+            ground = estimate_ground(depth_m, camera, up, camera_height, turn, previous_ground)
+            stopwatch.lap("gravity, floor")
+        inputs = prepare(frame if self.uses_depth else Frame(rgb), self.architecture, ground, turn)
+        stopwatch.lap("resize")
         with self._turn:
             boxes, class_scores, *looked = self.engine.run(inputs, stopwatch)
 
-        def in_pixels(fractions: np.ndarray) -> np.ndarray:
-            return (fractions * inputs.canvas_extent).clip(0, frame.size * 2).astype(np.float32)
-
-        boxes = in_pixels(boxes)
+        boxes = inputs.placement.of_boxes(boxes)
         visible = (boxes[:, 2:] - boxes[:, :2] >= 1).all(1, keepdims=True)
-        chosen, labels, scores = suppress(boxes, class_scores * visible, score_threshold, wanted)
-        if depth_m is None or camera is None:
-            positions = np.full((len(chosen), 3), np.nan, np.float32)
+        class_scores = class_scores * visible
+        chosen, labels, scores = suppress(boxes, class_scores, score_threshold, wanted)
+        names = [self.classes[label] for label in labels]
+        attention = self._attention(looked, chosen, inputs.placement)
+        stopwatch.lap("suppress")
+
+        if ground is None:
+            cuboids = Cuboids.unknown(len(chosen))
+            positions = cuboids.centres.copy()
         else:
-            positions = locate(boxes[chosen], depth_m, camera.resized(*frame.size))
-        span = (float(inputs.canvas_extent[0]), float(inputs.canvas_extent[1]))
-        attention: CmacAttention | RjaAttention
-        if self.architecture.network == "rja":
-            joint, edges = looked
-            attention = RjaAttention(joint, len(edges) * edges[np.ix_(chosen, chosen)], span)
-        else:
-            context, parts = looked
-            attention = CmacAttention(context[chosen], in_pixels(parts[chosen]), span)
-        stopwatch.lap("suppress, locate")
-        return Detections(
-            boxes=boxes[chosen],
-            scores=scores,
-            class_names=[self.classes[label] for label in labels],
-            positions=positions,
-            attention=attention,
-            ground=inputs.ground,
-        )
+            neighbours = boxes[
+                suppress(boxes, class_scores, NEIGHBOUR_SCORE, self.class_mask(()))[0]
+            ]
+            patches = sample_patches(boxes[chosen], frame, turn)
+            positions, cuboids = locate(
+                patches, names, ground, turn.of_boxes(neighbours, frame.size)
+            )
+            stopwatch.lap("locate")
+        return Detections(boxes[chosen], scores, names, positions, cuboids, attention, ground)
 
     def class_mask(self, names: Iterable[str]) -> np.ndarray:
         """Which of the model's classes are named; all of them if none is."""
@@ -116,3 +121,15 @@ class Detector:
                 f"no class {', '.join(sorted(unknown))}; choose from {', '.join(self.classes)}"
             )
         return np.array([not wanted or name in wanted for name in self.classes])
+
+    def _attention(
+        self, looked: list[np.ndarray], chosen: np.ndarray, placement: Placement
+    ) -> CmacAttention | RjaAttention:
+        if self.architecture.network == "rja":
+            joint, edges = looked
+            maps, span = placement.of_maps(joint[None])
+            return RjaAttention(maps[0], len(edges) * edges[np.ix_(chosen, chosen)], span)
+        context, parts = looked
+        maps, span = placement.of_maps(context[chosen])
+        maps = maps / maps.sum((1, 2), keepdims=True).clip(min=1e-12)
+        return CmacAttention(maps, placement.of_boxes(parts[chosen]), span)

@@ -6,31 +6,32 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rgbd_detector_ros.frames.frame import Frame, resize_depth
+from rgbd_detector_ros.frames.rotation import UPRIGHT, Rotation
 from rgbd_detector_ros.geometry.ground import Ground, estimate_ground
 from rgbd_detector_ros.geometry.hha import pack_view
+from rgbd_detector_ros.geometry.normals import ray_grid
+from rgbd_detector_ros.geometry.synthetic import VGA_CAMERA
 from rgbd_detector_ros.inference.lighting import brighten
-from rgbd_detector_ros.inference.stopwatch import Stopwatch
+from rgbd_detector_ros.inference.placement import Placement
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.pretrained import MEAN_COLOUR
 
 PADDING_COLOUR = tuple(round(level) for level in MEAN_COLOUR)
+_ANY_VIEW = pack_view(Ground(np.array([0.0, -1, 0]), 1.0), ray_grid(VGA_CAMERA, (640, 480)))
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkInput:
-    """The frame, scaled with its aspect kept, in the top left corner of fixed-size canvases."""
+    """The frame, upright and scaled with its aspect kept, in the top left of fixed canvases."""
 
     rgb: np.ndarray
     depth: np.ndarray
     view: np.ndarray
     dark: bool
     """Whether colour shows nothing, so that depth must stand in for it."""
-    canvas_extent: np.ndarray
-    """What multiplies an xyxy box in fractions of the canvas to give the frame's pixels."""
-    ground: Ground | None
+    placement: Placement
 
     def arrays(self, architecture: Architecture) -> tuple[np.ndarray, ...]:
         """The network's arguments, as a batch of one."""
@@ -43,27 +44,26 @@ class NetworkInput:
 def prepare(
     frame: Frame,
     architecture: Architecture,
-    up: ArrayLike | None = None,
-    camera_height: float | None = None,
-    stopwatch: Stopwatch | None = None,
+    ground: Ground | None = None,
+    rotation: Rotation = UPRIGHT,
 ) -> NetworkInput:
-    stopwatch = stopwatch or Stopwatch()
-    width, height = _fit(frame.size, architecture.colour_size)
-    resized, dark = brighten(_resize_colour(frame.rgb, width, height))
-    rgb = _pad(resized, architecture.colour_size, PADDING_COLOUR)
-    extent = np.tile(np.multiply(frame.size, architecture.colour_size) / (width, height), 2)
-    stopwatch.lap("resize")
+    """The ground is fitted unless given."""
+    size = rotation.of_size(frame.size)
+    fitted = _fit(size, architecture.colour_size)
+    resized = _resize_colour(frame.rgb, *rotation.of_size(fitted))
+    brightened, dark = brighten(rotation.of_image(resized))
+    rgb = _pad(brightened, architecture.colour_size, PADDING_COLOUR)
+    extent = np.tile(np.multiply(size, architecture.colour_size) / fitted, 2)
+    placement, canvas = Placement(size, extent, rotation), architecture.depth_size
     if frame.depth is None or frame.camera is None:
-        no_depth = np.zeros(architecture.depth_size[::-1], np.float32)
-        return NetworkInput(rgb, no_depth, np.ones(8, np.float32), False, extent, None)
+        return NetworkInput(rgb, np.zeros(canvas[::-1], np.float32), _ANY_VIEW, False, placement)
 
-    width, height = _fit(frame.size, architecture.depth_size)
-    depth, camera = resize_depth(frame.depth, width, height), frame.camera.resized(width, height)
-    ground = estimate_ground(depth, camera, up, camera_height)
-    depth = _pad(depth, architecture.depth_size, (0,))
-    dark = dark and bool(depth.any())
-    stopwatch.lap("gravity, floor")
-    return NetworkInput(rgb, depth, pack_view(camera, ground), dark, extent, ground)
+    camera = frame.camera.resized(*rotation.of_size(_fit(size, canvas)))
+    depth = resize_depth(frame.depth, camera.width, camera.height)
+    ground = ground or estimate_ground(frame.depth, frame.camera, rotation=rotation)
+    view = pack_view(ground, ray_grid(camera, canvas, rotation))
+    depth = _pad(rotation.of_image(depth), canvas, (0,))
+    return NetworkInput(rgb, depth, view, dark and bool(depth.any()), placement)
 
 
 def blank_input(architecture: Architecture) -> NetworkInput:

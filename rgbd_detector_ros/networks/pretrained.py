@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,28 +25,55 @@ class Pretrained:
     repository: str
     sha256: str
 
+    @property
+    def remedy(self) -> str:
+        if self is not DINOV2_SMALL:  # the others serve training, not robots
+            return f"with a network, run `hf download {self.repository} {_FILE}`"
+        return (
+            "run `rgbd-detector prepare` while there is a network, or copy "
+            f"https://huggingface.co/{self.repository}/resolve/main/{_FILE} here and run "
+            f"`rgbd-detector prepare --backbone {_FILE}`"
+        )
+
     def load(self) -> dict[str, Tensor]:
-        path = self._fetch()
+        return load_file(self._checked(self.cached() or self._download()))
+
+    def cached(self) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        if self._kept().is_file():
+            return self._kept()
+        path = try_to_load_from_cache(self.repository, _FILE)
+        return Path(path) if isinstance(path, str) else None
+
+    def keep(self, copy: Path | None = None) -> Path:
+        """Store the file, or a copy of it, where clearing caches does not remove it."""
+        source, kept = self._checked(copy or self.cached() or self._download()), self._kept()
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, draft := kept.with_suffix(".partial"))
+        return draft.replace(kept)
+
+    def _kept(self) -> Path:
+        home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+        return home / "rgbd_detector_ros" / f"{self.repository.replace('/', '--')}.safetensors"
+
+    def _checked(self, path: Path) -> Path:
         if file_hash(path) != self.sha256:
             raise InputError(
                 f"{path} is not the {self.repository} that the models were trained on; "
-                f"fetch it again with `hf download {self.repository} {_FILE} --force-download`"
+                f"remove it, and {self.remedy}"
             )
-        return load_file(path)
+        return path
 
-    def _fetch(self) -> Path:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    def _download(self) -> Path:
+        from huggingface_hub import hf_hub_download
 
-        cached = try_to_load_from_cache(self.repository, _FILE)
-        if isinstance(cached, str):
-            return Path(cached)
         try:
             return Path(hf_hub_download(self.repository, _FILE))
         except Exception as error:  # the hub's HTTP client, and so its errors, vary by release
             raise InputError(
-                f"{self.repository} is not cached and could not be downloaded ({error}). With a "
-                f"network, run `hf download {self.repository} {_FILE}`; for an offline robot, "
-                "then copy ~/.cache/huggingface to it"
+                f"{self.repository} is not cached and could not be downloaded ({error}); "
+                f"{self.remedy}"
             ) from error
 
 
@@ -57,3 +86,4 @@ RESNET18 = Pretrained(
 VGG16 = Pretrained(
     "timm/vgg16.tv_in1k", "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8"
 )
+COLOUR_STREAMS = {"dinov2-small": DINOV2_SMALL, "vgg16": VGG16}

@@ -2,28 +2,78 @@
 
 from __future__ import annotations
 
-import logging
 import math
-import re
-import threading
 import time
 from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
-from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, Image
 
 from rgbd_detector_ros.errors import InputError, blame
+from rgbd_detector_ros.frames.assembly import Published, is_rectified, registered_depth
 from rgbd_detector_ros.frames.camera import Camera
-from rgbd_detector_ros.frames.decoding import decode_colour, decode_depth
+from rgbd_detector_ros.frames.decoding import decode_colour
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.frames.pairing import PATIENCE_S, Pairer
+from rgbd_detector_ros.frames.stamps import seconds
+from rgbd_detector_ros.frames.transforms import TransformBuffer
+from rgbd_detector_ros.ros.health import Health
+from rgbd_detector_ros.ros.settings import Settings
 from rgbd_detector_ros.ros.subscription import MatchedSubscription
+from rgbd_detector_ros.ros.topics import camera_topics, image_sources, info_sources
 
-_CHECK_EVERY_S = 0.2
-_SILENCE_S = 4.0
+SILENCE_S = 3.0
+_RETRY_S = 0.05
 
-_log = logging.getLogger(__name__)
+
+class Received(NamedTuple):
+    message: Any
+    number: int
+    """Counts the stream's images from 1."""
+    clock: float
+    """When it came, by `time.monotonic`."""
+
+
+def load_calibration(node: Node, settings: Settings) -> Camera | None:
+    if not settings.camera_file:
+        return None
+    return Camera.load(settings.camera_file, is_rectified(node.resolve_topic_name("rgb/image")))
+
+
+class _Stream:
+    """An image topic and, if wanted, its CameraInfo."""
+
+    def __init__(
+        self,
+        node: Node,
+        name: str,
+        transport: str,
+        with_info: bool,
+        on_image: Callable[[Received], None],
+    ) -> None:
+        self.count, self.heard = 0, -math.inf
+        self._info = None
+        self._on_image = on_image
+        self.subscriptions = []
+        if with_info:
+            keep = partial(setattr, self, "_info")
+            self.subscriptions.append(
+                MatchedSubscription(node, info_sources(node, name), keep, True)
+            )
+        sources = image_sources(node, name, transport)
+        self.subscriptions.append(MatchedSubscription(node, sources, self._receive))
+
+    @property
+    def topic(self) -> str:
+        return self.subscriptions[-1].topic
+
+    def published(self, image: Received) -> Published:
+        return Published(self.topic, image.message, self.subscriptions[0].topic, self._info)
+
+    def _receive(self, message: Any) -> None:
+        self.count, self.heard = self.count + 1, time.monotonic()
+        self._on_image(Received(message, self.count, self.heard))
 
 
 class CameraInputs:
@@ -32,139 +82,116 @@ class CameraInputs:
     def __init__(
         self,
         node: Node,
-        max_skew: float,
+        settings: Settings,
         calibration: Camera | None,
-        on_images: Callable[[Image, Image | None], None],
         with_depth: bool,
+        transforms: TransformBuffer,
+        health: Health,
+        on_images: Callable[[Received, Received | None], None],
     ) -> None:
         self._node = node
-        self._with_depth = with_depth
+        self._settings = settings
         self._calibration = calibration
+        self._transforms = transforms
+        self._health = health
         self._on_images = on_images
-        self._pairer: Pairer[Image] = Pairer(max_skew)
-        self._info: CameraInfo | None = None
-        self._done_waiting_for_info = threading.Event()
-        self._colour_heard, self._depth_heard = time.monotonic(), -math.inf
-        self._subscriptions: list[MatchedSubscription] = []
-        if with_depth:
-            self._infos = MatchedSubscription(
-                node, CameraInfo, "rgb/camera_info", self._on_info, latched=True
-            )
-            self._depths = MatchedSubscription(node, Image, "depth/image", self._on_depth)
-            self._subscriptions += [self._infos, self._depths]
-        self._colours = MatchedSubscription(node, Image, "rgb/image", self._on_colour)
-        self._subscriptions.append(self._colours)
-        # On the steady clock, since simulated time may stand still.
-        steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self._timer = node.create_timer(_CHECK_EVERY_S, self._check, clock=steady)
+        self._started, self._grace_ends = time.monotonic(), math.inf
+        self._pairer: Pairer[Received] = Pairer(
+            settings.max_skew, settings.depth_time_offset, PATIENCE_S if with_depth else 0
+        )
+        transport = settings.image_transport
+        self._depth = (
+            _Stream(node, "depth", transport, True, self._on_depth) if with_depth else None
+        )
+        self._colour = _Stream(node, "rgb", transport, with_depth, self._on_colour)
+        self._subscriptions = [
+            each
+            for stream in (self._depth, self._colour)
+            if stream
+            for each in stream.subscriptions
+        ]
 
     def close(self) -> None:
-        self._node.destroy_timer(self._timer)
         for subscription in self._subscriptions:
             subscription.close()
 
-    def decode(self, colour: Image, depth: Image | None) -> Frame:
-        """Bad colour is refused. Bad depth or intrinsics are reported, and colour goes on alone."""
-        with blame(self._colours.topic):
-            rgb = decode_colour(colour)
-        if depth is not None:
-            try:
-                camera = self._calibration or self._published_camera()
-                with blame(self._depths.topic):
-                    _check_registered(colour, depth)
-                    return Frame(rgb, decode_depth(depth), camera)
-            except InputError as error:
-                _log.warning("depth refused, detecting from colour alone: %s", error)
-        return Frame(rgb)
-
-    def _published_camera(self) -> Camera:
-        # The first pair may arrive just ahead of the first CameraInfo.
-        self._done_waiting_for_info.wait(PATIENCE_S)
-        self._done_waiting_for_info.set()
-        info = self._info
-        try:
-            if info is None:
-                raise InputError("nothing has arrived; remap rgb/camera_info")
-            return camera_from_info(info, self._colours.topic)
-        except InputError as error:
-            raise InputError(f"{self._infos.topic}: {error}, or set camera_file") from error
-
-    def _on_info(self, message: CameraInfo) -> None:
-        self._info = message
-        self._done_waiting_for_info.set()
-
-    def _on_colour(self, message: Image) -> None:
-        self._colour_heard = time.monotonic()
-        if self._with_depth:
-            self._pass_on(self._pairer.add_colour(_seconds(message), message, self._colour_heard))
-        else:
-            self._on_images(message, None)
-
-    def _on_depth(self, message: Image) -> None:
-        self._depth_heard = time.monotonic()
-        self._pass_on(self._pairer.add_depth(_seconds(message), message))
-
-    def _pass_on(self, images: tuple[Image, Image | None] | None) -> None:
-        if images is None:
-            return
-        if images[1] is None:
-            _log.warning("detecting from colour alone: %s", self._why_no_depth())
-        self._on_images(*images)
-
-    def _why_no_depth(self) -> str:
-        if self._depth_heard < self._colour_heard - 0.5:
-            return (
-                f"nothing arrives on {self._depths.topic}; remap depth/image to the driver's "
-                "registered depth (RealSense: launch it with align_depth.enable:=true)"
-            )
-        return (
-            f"stamps on {self._depths.topic} are {self._pairer.gap:+.3f} s from the colour's; "
-            "have the driver stamp both streams from one clock"
-        )
-
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Call this several times a second."""
         for subscription in self._subscriptions:
             subscription.rematch()
         now = time.monotonic()
         self._pass_on(self._pairer.overdue(now))
-        if now - self._colour_heard > _SILENCE_S:
-            _log.warning(
-                "nothing arrives on %s; start the camera, or remap rgb/image. Image topics: %s",
-                self._colours.topic,
-                ", ".join(self._published_images()) or "none",
+        if now - max(self._colour.heard, self._started) > SILENCE_S:
+            silent = [self._colour.topic]
+            if self._depth and now - self._depth.heard > SILENCE_S:
+                silent.append(self._depth.topic)
+            self._health.fail(
+                f"nothing arrives on {' or '.join(silent)}; start the camera, or launch "
+                "with its topics (`rgbd-detector doctor` gives the line). "
+                f"Image topics: {', '.join(camera_topics(self._node)) or 'none'}"
             )
 
-    def _published_images(self) -> list[str]:
-        node = self._node
-        own = dict(
-            node.get_publisher_names_and_types_by_node(node.get_name(), node.get_namespace())
+    def decode(self, colour: Received, depth: Received | None) -> tuple[Frame, str]:
+        """The frame and its frame id. Bad colour is refused; without good depth, it goes alone."""
+        with blame(self._colour.topic):
+            frame = Frame(decode_colour(colour.message))
+        if depth is not None:
+            # The first pair may arrive just ahead of its CameraInfo and TF.
+            self._grace_ends = min(self._grace_ends, time.monotonic() + PATIENCE_S)
+        while depth is not None and frame.depth is None:
+            try:
+                frame = self._with_depth(frame, colour, depth)
+            except InputError as error:
+                if time.monotonic() > self._grace_ends:
+                    self._health.count("depth refused")
+                    self._health.warn(f"depth refused, detecting from colour alone: {error}")
+                    break
+                time.sleep(_RETRY_S)
+        return frame, self._colour.published(colour).frame_id
+
+    def _with_depth(self, frame: Frame, colour: Received, depth: Received) -> Frame:
+        assert self._depth is not None
+        seen, measured = self._colour.published(colour), self._depth.published(depth)
+        try:
+            camera = (self._calibration or seen.camera(frame.size)).resized(*frame.size)
+        except InputError as error:
+            raise InputError(f"{error}, or set camera_file") from error
+        baseline = self._settings.depth_baseline
+        metres = registered_depth(measured, seen, camera, self._transforms, baseline)
+        with blame(measured.topic):
+            return Frame(frame.rgb, metres, camera)
+
+    def _on_colour(self, image: Received) -> None:
+        self._health.tick("colour")
+        self._pass_on(self._pairer.add_colour(_stamp(image), image, image.clock))
+
+    def _on_depth(self, image: Received) -> None:
+        self._health.tick("depth")
+        self._pass_on(self._pairer.add_depth(_stamp(image), image, image.clock))
+
+    def _pass_on(self, images: tuple[Received, Received | None] | None) -> None:
+        if images is None:
+            return
+        colour, depth = images
+        if depth is None and self._depth is not None:
+            self._health.warn(f"detecting from colour alone: {self._why_no_depth(self._depth)}")
+        elif depth is not None and _stamp(colour) and _stamp(depth):
+            skew = _stamp(depth) + self._settings.depth_time_offset - _stamp(colour)
+            self._health.measure("pair skew (ms)", 1000 * abs(skew))
+        self._on_images(colour, depth)
+
+    def _why_no_depth(self, depth: _Stream) -> str:
+        if depth.heard < self._colour.heard - 0.5:
+            return (
+                f"nothing arrives on {depth.topic}; start the driver's depth stream, remap "
+                "depth/image, or use model:=rja for a camera without depth"
+            )
+        gap = self._pairer.gap
+        return (
+            f"stamps on {depth.topic} are {gap:+.3f} s from the colour's; set depth_time_offset to "
+            f"{self._settings.depth_time_offset - gap:.3f}, or stamp both streams from one clock"
         )
-        return [
-            topic
-            for topic, kinds in node.get_topic_names_and_types()
-            if "sensor_msgs/msg/Image" in kinds
-            and topic not in own
-            and node.count_publishers(topic)
-        ]
 
 
-def camera_from_info(info: CameraInfo, image_topic: str) -> Camera:
-    """Binning needs no care here: a Camera stands for its view at any resolution."""
-    rectified = "rect" in re.split("[/_]", image_topic)
-    camera, roi = Camera.from_matrices(info.width, info.height, info.k, info.p, rectified), info.roi
-    if roi.width and roi.height:
-        return camera.cropped(roi.x_offset, roi.y_offset, roi.width, roi.height)
-    return camera
-
-
-def _check_registered(colour: Image, depth: Image) -> None:
-    frames = colour.header.frame_id, depth.header.frame_id
-    if all(frames) and frames[0] != frames[1]:
-        raise InputError(
-            f"its frame is {frames[1]}, not {frames[0]}, so it is not registered to colour; turn "
-            "on the driver's registration (align_depth.enable or depth_registration)"
-        )
-
-
-def _seconds(message: Image) -> float:
-    return message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
+def _stamp(image: Received) -> float:
+    return seconds(image.message.header.stamp)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 from typing import Any, NamedTuple
 
-import torch
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
@@ -15,9 +13,17 @@ from rclpy.parameter import Parameter
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.inference.detector import Detector
+from rgbd_detector_ros.inference.memory import free_memory
+from rgbd_detector_ros.ros.inputs import load_calibration
 from rgbd_detector_ros.ros.outputs import Outputs
 from rgbd_detector_ros.ros.pipeline import Pipeline
-from rgbd_detector_ros.ros.settings import LIVE, Settings, declare_settings
+from rgbd_detector_ros.ros.settings import (
+    OF_THE_DETECTOR,
+    OF_THE_INPUTS,
+    Settings,
+    declare_settings,
+)
+from rgbd_detector_ros.tracking.follower import Follower
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +39,7 @@ class DetectorNode(LifecycleNode):
         super().__init__("rgbd_detector", **options)
         self._configured: _Configured | None = None
         self._pipeline: Pipeline | None = None
+        self._follower = Follower()  # outlives the pipelines, so that no id is given twice
         self.settings = declare_settings(self, self._parameter_overrides)
         self.add_on_set_parameters_callback(self._on_parameters)
 
@@ -42,23 +49,22 @@ class DetectorNode(LifecycleNode):
         return self.trigger_configure() == success and self.trigger_activate() == success
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        settings = self.settings
         try:
-            calibration = Camera.load(settings.camera_file) if settings.camera_file else None
-            options = settings.model_dump(include={"device", "engine", "precision", "threads"})
-            detector = Detector.load(settings.model, **options)
-            detector.class_mask(settings.classes)
-        except Exception as error:  # rclpy would swallow it without a word
-            _log.error("cannot configure: %s", error, exc_info=not isinstance(error, InputError))
+            detector, calibration = _load(self.settings), load_calibration(self, self.settings)
+            detector.class_mask(self.settings.classes)
+        except InputError as error:
+            _log.error("cannot configure: %s", error)
             return TransitionCallbackReturn.FAILURE
         self._configured = _Configured(detector, calibration, Outputs(self))
-        self._configured.outputs.publish_labels(detector.classes, settings.score_threshold)
-        _log.info("loaded %s: %s", settings.model, detector.engine.name)
+        self._configured.outputs.publish_labels(detector.classes, self.settings.score_threshold)
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        assert self._configured is not None
-        self._pipeline = Pipeline(self, self.settings, *self._configured)
+        try:
+            self._run(self.settings)
+        except Exception as error:  # rclpy would swallow it without a word
+            _log.exception("cannot activate: %s", error)
+            return TransitionCallbackReturn.FAILURE
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -86,6 +92,10 @@ class DetectorNode(LifecycleNode):
             )
             return TransitionCallbackReturn.FAILURE
 
+    def _run(self, settings: Settings) -> None:
+        assert self._configured is not None
+        self._pipeline = Pipeline(self, settings, *self._configured, self._follower)
+
     def _stop(self) -> None:
         if self._pipeline is not None:
             self._pipeline.close()
@@ -96,24 +106,46 @@ class DetectorNode(LifecycleNode):
         if self._configured is not None:
             self._configured.outputs.close()
             self._configured = None
-            gc.collect()
-            torch.cuda.empty_cache()
+            free_memory()
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         try:
             settings = self.settings.changed({each.name: each.value for each in parameters})
             if self._configured is not None:
-                self._apply_while_configured(settings, self._configured)
+                self._apply(settings, self._configured)
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        self.settings = settings
+        replaced, self.settings = self.settings, settings
+        if settings.differences(replaced) & OF_THE_DETECTOR:
+            free_memory()
         return SetParametersResult(successful=True)
 
-    def _apply_while_configured(self, settings: Settings, configured: _Configured) -> None:
-        for name in Settings.model_fields:
-            if name not in LIVE and getattr(settings, name) != getattr(self.settings, name):
-                raise InputError(f"{name} is in use; deactivate and clean up the node, then set it")
-        configured.detector.class_mask(settings.classes)
-        configured.outputs.publish_labels(configured.detector.classes, settings.score_threshold)
-        if self._pipeline is not None:
+    def _apply(self, settings: Settings, old: _Configured) -> None:
+        """All that can fail comes first, and leaves the node as it was."""
+        changed = settings.differences(self.settings)
+        detector, calibration, outputs = old
+        if "camera_file" in changed:
+            calibration = load_calibration(self, settings)
+        if changed & OF_THE_DETECTOR:
+            detector = _load(settings)
+        detector.class_mask(settings.classes)
+
+        self._configured = _Configured(detector, calibration, outputs)
+        outputs.publish_labels(detector.classes, settings.score_threshold)
+        if self._pipeline is not None and changed & (OF_THE_DETECTOR | OF_THE_INPUTS):
+            self._stop()
+            self._run(settings)
+        elif self._pipeline is not None:
             self._pipeline.settings = settings
+
+
+def _load(settings: Settings) -> Detector:
+    try:
+        detector = Detector.load(**settings.model_dump(include=OF_THE_DETECTOR))
+    except InputError:
+        raise
+    except Exception as error:  # out of memory, say; rclpy would hide it or end the process
+        _log.exception("loading %s failed", settings.model)
+        raise InputError(f"model {settings.model} did not load: {error!r}") from error
+    _log.info("loaded %s: %s", settings.model, detector.engine.name)
+    return detector

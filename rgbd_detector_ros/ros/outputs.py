@@ -4,43 +4,78 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
-from vision_msgs.msg import Detection2DArray, LabelInfo
+from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
+from visualization_msgs.msg import MarkerArray
 
 from rgbd_detector_ros.drawing.pictures import PICTURES
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.inference.detections import Detections
+from rgbd_detector_ros.ros import messages
 from rgbd_detector_ros.ros.bridge import image_message
-from rgbd_detector_ros.ros.messages import detections_message, label_info_message
+from rgbd_detector_ros.ros.health import Health
+from rgbd_detector_ros.ros.markers import markers_message, no_markers
+from rgbd_detector_ros.ros.reporting import diagnostics_message
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+TOPICS: dict[str, tuple[type, QoSProfile | int]] = {
+    "~/detections": (Detection2DArray, 10),
+    "~/detections_3d": (Detection3DArray, 10),
+    "~/markers": (MarkerArray, 1),
+    "~/label_info": (LabelInfo, LATCHED),
+    "/diagnostics": (DiagnosticArray, 10),
+    **{f"~/{name}": (Image, 1) for name in PICTURES},
+    **{f"~/{name}/compressed": (CompressedImage, 1) for name in PICTURES},
+}
 
 
 class Outputs:
+    """Markers and pictures are made only while somebody subscribes to them."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._detections = node.create_publisher(Detection2DArray, "~/detections", 10)
-        self._labels = node.create_publisher(LabelInfo, "~/label_info", LATCHED)
-        self._pictures = {name: node.create_publisher(Image, f"~/{name}", 1) for name in PICTURES}
+        self._publishers = {
+            topic: node.create_publisher(kind, topic, qos) for topic, (kind, qos) in TOPICS.items()
+        }
 
     def close(self) -> None:
-        for publisher in (self._detections, self._labels, *self._pictures.values()):
+        for publisher in self._publishers.values():
             self._node.destroy_publisher(publisher)
 
     def publish_labels(self, classes: Sequence[str], threshold: float) -> None:
         header = Header(stamp=self._node.get_clock().now().to_msg())
-        self._labels.publish(label_info_message(classes, threshold, header))
+        message = messages.label_info_message(classes, threshold, header)
+        self._publishers["~/label_info"].publish(message)
+
+    def publish_diagnostics(self, health: Health, hardware: str) -> None:
+        self._publishers["/diagnostics"].publish(diagnostics_message(self._node, health, hardware))
 
     def publish_detections(self, found: Detections, header: Header) -> None:
-        self._detections.publish(detections_message(found, header))
+        self._publishers["~/detections"].publish(messages.detections_message(found, header))
+
+    def publish_3d(self, found: Detections, header: Header) -> None:
+        if publisher := self._wanted("~/detections_3d"):
+            publisher.publish(messages.detections_3d_message(found, header))
+        if publisher := self._wanted("~/markers"):
+            publisher.publish(markers_message(found, header))
+
+    def delete_markers(self) -> None:
+        self._publishers["~/markers"].publish(no_markers())
 
     def publish_pictures(self, frame: Frame, found: Detections, header: Header) -> None:
-        """Draws only those that somebody subscribes to."""
-        for name, publisher in self._pictures.items():
-            if publisher.get_subscription_count():
-                picture = PICTURES[name](frame, found)
-                if picture is not None:
-                    publisher.publish(image_message(picture, "rgb8", header))
+        for name, draw in PICTURES.items():
+            raw, compressed = self._wanted(f"~/{name}"), self._wanted(f"~/{name}/compressed")
+            if (raw or compressed) and (picture := draw(frame, found)) is not None:
+                if compressed:
+                    compressed.publish(messages.jpeg_message(picture, header))
+                if raw:
+                    raw.publish(image_message(picture, "rgb8", header))
+
+    def _wanted(self, topic: str) -> Publisher | None:
+        publisher = self._publishers[topic]
+        return publisher if publisher.get_subscription_count() else None

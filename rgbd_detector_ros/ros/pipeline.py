@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
+import math
+import time
 from functools import partial
 
+import numpy as np
+import torch
+from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
-from sensor_msgs.msg import Image
+from std_msgs.msg import Header
 
+from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.frames.bearings import Bearings, find_bearings
 from rgbd_detector_ros.frames.camera import Camera
+from rgbd_detector_ros.frames.frame import Frame, clean_depth
+from rgbd_detector_ros.frames.stamps import seconds
 from rgbd_detector_ros.inference.detector import Detector
-from rgbd_detector_ros.ros.inputs import CameraInputs
+from rgbd_detector_ros.inference.stopwatch import Stopwatch
+from rgbd_detector_ros.ros.health import Health
+from rgbd_detector_ros.ros.inputs import CameraInputs, Received
 from rgbd_detector_ros.ros.outputs import Outputs
+from rgbd_detector_ros.ros.placing import Placer
 from rgbd_detector_ros.ros.settings import Settings
+from rgbd_detector_ros.ros.tf import TransformListener
 from rgbd_detector_ros.ros.worker import NewestOnlyWorker
+from rgbd_detector_ros.tracking.follower import Follower
+
+_CHECK_EVERY_S, _DIAGNOSE_EVERY_S = 0.1, 1.0
+_STUCK_S = 10.0
 
 
 class Pipeline:
@@ -25,33 +42,113 @@ class Pipeline:
         detector: Detector,
         calibration: Camera | None,
         outputs: Outputs,
+        follower: Follower,
     ) -> None:
         self.settings = settings
+        self._node = node
         self._detector = detector
         self._outputs = outputs
+        self._follower = follower
+        self._health = health = Health()
+        self._last_number, self._last_turn = 0, -math.inf
+        self._tf = TransformListener(node, lambda: self._placer.flush())
+        self._placer = Placer(self._tf.buffer, outputs, health)
         self._inputs = CameraInputs(
-            node, settings.max_skew, calibration, self._on_images, detector.uses_depth
+            node, settings, calibration, detector.uses_depth, self._tf.buffer, health, self._submit
         )
-        self._detecting = NewestOnlyWorker("detection")
-        self._drawing = NewestOnlyWorker("drawing")
+        self._detecting = NewestOnlyWorker("detection", self._on_detection_error)
+        self._drawing = NewestOnlyWorker("drawing", self._on_drawing_error)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
+        diagnose = partial(outputs.publish_diagnostics, health, detector.engine.name)
+        self._timers = [
+            node.create_timer(_CHECK_EVERY_S, self._check, clock=steady),
+            node.create_timer(_DIAGNOSE_EVERY_S, diagnose, clock=steady),
+        ]
 
     def close(self) -> None:
+        for timer in self._timers:
+            self._node.destroy_timer(timer)
         self._inputs.close()
         self._detecting.stop()
         self._drawing.stop()
+        self._tf.close()
+        self._outputs.delete_markers()
 
-    def _on_images(self, colour: Image, depth: Image | None) -> None:
-        self._detecting.submit(partial(self._detect, colour, depth))
+    def _check(self) -> None:
+        self._inputs.check()
+        self._placer.flush()
+        if (busy := self._detecting.busy_for()) > _STUCK_S:
+            self._health.fail(f"one frame has taken {busy:.0f} s; check the GPU and the CPU's load")
 
-    def _detect(self, colour: Image, depth: Image | None) -> None:
-        frame, settings = self._inputs.decode(colour, depth), self.settings
-        found = self._detector.detect(
-            frame.rgb,
-            frame.depth,
-            frame.camera,
-            settings.score_threshold,
-            classes=settings.classes,
-            camera_height=settings.camera_height or None,
+    def _submit(self, colour: Received, depth: Received | None) -> None:
+        period, now = 1 / (self.settings.max_rate or math.inf), time.monotonic()
+        if now >= self._last_turn + period:
+            # Turns are counted from when they were due, so that late frames do not slow the rate.
+            self._last_turn = max(self._last_turn + period, now - period / 2)
+            self._detecting.submit(partial(self._detect, colour, depth))
+
+    def _detect(self, colour: Received, depth: Received | None) -> None:
+        settings, stopwatch, stamp = self.settings, Stopwatch(), colour.message.header.stamp
+        self._health.measure("latency: waiting (ms)", 1000 * (time.monotonic() - colour.clock))
+        self._health.count("frames dropped", colour.number - self._last_number - 1)
+        self._last_number = colour.number
+        frame, frame_id = self._inputs.decode(colour, depth)
+        header = Header(
+            stamp=stamp, frame_id=self._tf.optical_frame(frame_id, settings.optical_frame)
         )
-        self._outputs.publish_detections(found, colour.header)
-        self._drawing.submit(partial(self._outputs.publish_pictures, frame, found, colour.header))
+        bearings = self._bearings(header, settings.fixed_frame)
+        stopwatch.lap("decode, register")
+        found = self._follower.follow(
+            self._detector,
+            frame,
+            seconds(stamp) or colour.clock,
+            bearings,
+            camera_height=settings.camera_height,
+            rotation=settings.rotation,
+            stopwatch=stopwatch,
+            score_threshold=settings.score_threshold,
+            classes=settings.classes,
+        )
+        stopwatch.lap("track")
+        self._outputs.publish_detections(found, header)
+        self._placer.add(found, header, settings.target_frame)
+        stopwatch.lap("publish")
+        self._record(frame, stopwatch, colour.clock)
+        self._drawing.submit(partial(self._outputs.publish_pictures, frame, found, header))
+
+    def _bearings(self, header: Header, fixed_frame: str) -> Bearings:
+        if fixed_frame.lower() == "none":
+            return Bearings()
+        found = find_bearings(self._tf.buffer, header.frame_id, seconds(header.stamp), fixed_frame)
+        if fixed_frame and found.pose is None:
+            self._health.warn(
+                f"TF has no pose of {header.frame_id} in {fixed_frame} at the image's stamp, so up "
+                "is fitted to depth; publish it, or change fixed_frame"
+            )
+        return found
+
+    def _record(self, frame: Frame, stopwatch: Stopwatch, received: float) -> None:
+        health = self._health
+        health.tick("detections")
+        health.count("frames published")
+        if self._detector.uses_depth:
+            valid = 0 if frame.depth is None else np.mean(clean_depth(frame.depth[::8, ::8]) > 0)
+            health.measure("valid depth (%)", 100 * float(valid))
+        for stage, milliseconds in stopwatch.milliseconds.items():
+            health.measure(f"latency: {stage} (ms)", milliseconds)
+        health.measure("latency: total (ms)", 1000 * (time.monotonic() - received))
+
+    def _on_detection_error(self, error: Exception) -> None:
+        if isinstance(error, InputError):
+            self._health.count("frames refused")
+            self._health.warn(f"frame refused: {error}")
+            return
+        self._health.count("frames failed")
+        remedy = "going on with the next frame"
+        if isinstance(error, torch.cuda.OutOfMemoryError):
+            torch.cuda.empty_cache()
+            remedy = "free some GPU memory, or set device to cpu"
+        self._health.fail(f"detection failed: {error!r}; {remedy}", error)
+
+    def _on_drawing_error(self, error: Exception) -> None:
+        self._health.fail(f"drawing failed: {error!r}; going on with the next frame", error)

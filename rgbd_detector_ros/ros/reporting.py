@@ -1,39 +1,43 @@
-"""What the node tells its user, without flooding the terminal at the camera's rate."""
+"""The node's log and its /diagnostics."""
 
 from __future__ import annotations
 
 import logging
-import math
-import re
-import time
 
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
+from std_msgs.msg import Header
 
-_REPEAT_AFTER_S = 10.0
+from rgbd_detector_ros.ros.health import Health
+
+_LEVELS = {logging.WARNING: DiagnosticStatus.WARN, logging.ERROR: DiagnosticStatus.ERROR}
 
 
 class RosLogHandler(logging.Handler):
-    """Sends Python log records to the node's logger. Repeats of a complaint are held back."""
+    """Sends Python log records to the node's logger."""
 
     def __init__(self, node: Node) -> None:
         super().__init__()
         self._logger = node.get_logger()
-        self._last_said: dict[str, float] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
+        # rclpy refuses two severities from one line of code.
         if record.levelno < logging.WARNING:
             self._logger.info(self.format(record))
-        elif self._is_repeat(record.getMessage()):
-            return
         elif record.levelno == logging.WARNING:
             self._logger.warning(self.format(record))
         else:
             self._logger.error(self.format(record))
 
-    def _is_repeat(self, message: str) -> bool:
-        cause = message.partition(";")[0]
-        kind, now = re.sub(r"[-+.\d]+", "", cause), time.monotonic()
-        if now - self._last_said.get(kind, -math.inf) < _REPEAT_AFTER_S:
-            return True
-        self._last_said[kind] = now
-        return False
+
+def diagnostics_message(node: Node, health: Health, hardware: str) -> DiagnosticArray:
+    complaints, figures = health.complaints(), health.figures()
+    status = DiagnosticStatus(
+        name=f"{node.get_fully_qualified_name().lstrip('/')}: detection",
+        hardware_id=hardware,
+        level=_LEVELS[complaints[0].level] if complaints else DiagnosticStatus.OK,
+        message=" | ".join(each.text for each in complaints)
+        or ("detecting" if figures["detections rate (Hz)"] else "waiting for frames"),
+        values=[KeyValue(key=key, value=str(round(value, 2))) for key, value in figures.items()],
+    )
+    return DiagnosticArray(header=Header(stamp=node.get_clock().now().to_msg()), status=[status])

@@ -20,9 +20,10 @@ from typing import IO, Any
 
 import numpy as np
 import rclpy
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
@@ -30,6 +31,7 @@ from vision_msgs.msg import Detection2DArray
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import MILLIMETRES, Camera
 from rgbd_detector_ros.ros.bridge import image_message
+from rgbd_detector_ros.ros.outputs import TOPICS
 
 OPTICAL_FRAME = "camera_optical_frame"
 DDS_PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
@@ -52,11 +54,30 @@ class Rig:
             Detection2DArray, "rgbd_detector/detections", self._on_detections, 10
         )
 
-    def listen(self, name: str, kind: type = Image, qos: QoSProfile | int = 1) -> None:
+    def listen(self, name: str) -> None:
+        """To one of the node's topics, by its name without `~/`."""
+
         def keep_newest(message: Any) -> None:
             self.heard[name] = [message]
 
-        self.node.create_subscription(kind, f"rgbd_detector/{name}", keep_newest, qos)
+        topic = name if name.startswith("/") else f"~/{name}"
+        kind, qos = TOPICS[topic]
+        self.node.create_subscription(kind, topic.replace("~", "rgbd_detector"), keep_newest, qos)
+
+    def call(self, kind: Any, service: str, **fields: object) -> Any:
+        client = self.node.create_client(kind, f"rgbd_detector/{service}")
+        try:
+            self.spin_until(client.service_is_ready)
+            future = client.call_async(kind.Request(**fields))
+            self.spin_until(future.done, timeout=120)
+        finally:
+            self.node.destroy_client(client)
+        return future.result()
+
+    def transition(self, name: str) -> bool:
+        """Ask for a lifecycle transition such as `activate`; false if it was refused."""
+        transition = Transition(id=getattr(Transition, f"TRANSITION_{name.upper()}"))
+        return self.call(ChangeState, "change_state", transition=transition).success
 
     def wait_for_node(self, timeout: float = 600, with_depth: bool = True) -> None:
         """The first start downloads the backbone and builds the engine."""
@@ -124,9 +145,12 @@ def start_rig(
     parameters: Mapping[str, object],
     log: IO[str] | None = None,
     executable: Sequence[str] = (sys.executable, "-m", "rgbd_detector_ros.ros.node"),
+    remappings: Sequence[tuple[str, str]] = (),
 ) -> Iterator[Rig]:
     with private_node("rig") as node:
         command = [*executable, "--ros-args", "-r", f"__ns:={node.get_namespace()}"]
+        for name, topic in remappings:
+            command += ["-r", f"{name}:={topic}"]
         for name, value in parameters.items():
             command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
         process = subprocess.Popen(command, stdout=log, stderr=log)

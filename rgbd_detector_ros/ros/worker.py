@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections.abc import Callable
-
-from rgbd_detector_ros.errors import InputError
-
-_log = logging.getLogger(__name__)
 
 
 class NewestOnlyWorker:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, on_error: Callable[[Exception], None]) -> None:
+        self._on_error = on_error
+        self._busy_since: float | None = None
         self._changed = threading.Condition()
         self._job: Callable[[], None] | None = None
         self._stopping = False
@@ -25,6 +24,11 @@ class NewestOnlyWorker:
             self._job = job
             self._changed.notify()
 
+    def busy_for(self) -> float:
+        """The seconds that the running job has taken."""
+        since = self._busy_since
+        return 0 if since is None else time.monotonic() - since
+
     def stop(self) -> None:
         """Wait for the running job, and drop the waiting one."""
         with self._changed:
@@ -34,12 +38,18 @@ class NewestOnlyWorker:
 
     def _work(self) -> None:
         while job := self._next_job():
+            self._busy_since = time.monotonic()
             try:
                 job()
-            except InputError as error:
-                _log.warning("frame refused: %s", error)
-            except Exception:
-                _log.exception("%s failed on a frame; going on with the next", self._thread.name)
+            except Exception as error:
+                self._report(error)
+            self._busy_since = None
+
+    def _report(self, error: Exception) -> None:
+        try:
+            self._on_error(error)
+        except Exception:  # a broken GPU fails its own clean-up, and the thread must outlive that
+            logging.getLogger(__name__).exception("%s failed", self._thread.name)
 
     def _next_job(self) -> Callable[[], None] | None:
         with self._changed:

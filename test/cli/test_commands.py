@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from dataclasses import asdict
@@ -13,6 +14,7 @@ from rgbd_detector_ros import InputError, encode_hha
 from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.cli.tables import print_table
 from rgbd_detector_ros.frames.files import read_frame, write_picture
+from rgbd_detector_ros.networks.pretrained import DINOV2_SMALL
 
 PROGRAM = Path(sys.executable).with_name("rgbd-detector")
 
@@ -121,3 +123,17 @@ def test_the_demo_saves_what_the_node_publishes(tmp_path, sample):
         picture = read_frame(tmp_path / f"{name}.png").rgb
         assert picture.shape == sample[0].shape
         assert not np.array_equal(picture, sample[0])
+
+
+def test_prepare_readies_a_robot_that_was_never_connected(detector, tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    offline["XDG_DATA_HOME"] = str(tmp_path / "data")
+
+    def call(*words):
+        command = [PROGRAM, *words, "--device", "cpu"]
+        return subprocess.run(command, env=offline, capture_output=True, text=True)
+
+    assert "prepare --backbone" in call("prepare").stderr
+    assert "is not the facebook/dinov2-small" in call("prepare", "--backbone", __file__).stderr
+    assert "rja is ready" in call("prepare", "--backbone", DINOV2_SMALL.cached()).stdout
+    assert "is cached, so no network is needed" in call("doctor", "--no-topics").stdout

@@ -8,6 +8,7 @@ from rgbd_detector_ros import Detections
 from rgbd_detector_ros.drawing.attention import draw_attention, strongest_edges
 from rgbd_detector_ros.drawing.overlay import caption, class_colour, draw_overlay
 from rgbd_detector_ros.drawing.pen import Pen
+from rgbd_detector_ros.geometry.cuboids import Cuboids
 from rgbd_detector_ros.inference.detections import CmacAttention, RjaAttention
 
 
@@ -20,6 +21,7 @@ def one_chair(width, height):
         scores=np.array([0.87]),
         class_names=["chair"],
         positions=np.array([[0, 3.0, 4.0]]),
+        cuboids=Cuboids.unknown(1),
         attention=CmacAttention(context, np.array([[box * 0.9, box * 0.8]]), (width, height)),
         ground=None,
     )
@@ -29,6 +31,7 @@ def test_a_caption_has_the_distance_only_where_it_is_known():
     found = one_chair(640, 480)
     assert caption(found, 0) == "chair 87% 5.0 m"
     assert caption(replace(found, positions=np.full((1, 3), np.nan)), 0) == "chair 87%"
+    assert caption(replace(found, ids=[4]), 0) == "chair #4 87% 5.0 m"
 
 
 @pytest.mark.parametrize(("width", "height"), [(320, 240), (641, 481), (720, 1280), (3840, 2160)])
@@ -75,6 +78,7 @@ def test_rjas_picture_has_the_heat_and_an_arrow():
         scores=np.array([0.9, 0.8]),
         class_names=["person", "dog"],
         positions=np.full((2, 3), np.nan),
+        cuboids=Cuboids.unknown(2),
         attention=RjaAttention(joint, np.array([[1, 2.0], [1, 1]]), (640, 480)),
         ground=None,
     )

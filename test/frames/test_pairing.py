@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +13,7 @@ def play(pairer, frames, depth_every=1, skew=0.0, depth_lag=0, start=0.0):
         if 0 <= colour < frames:
             results.append(pairer.add_colour(100 + colour / 30, colour, start + tick / 30))
         if 0 <= depth < frames and depth % depth_every == 0:
-            results.append(pairer.add_depth(100 + depth / 30 + skew, depth))
+            results.append(pairer.add_depth(100 + depth / 30 + skew, depth, start + tick / 30))
     return [each for each in results if each]
 
 
@@ -44,17 +45,32 @@ def test_a_lone_colour_image_is_released_once():
     assert pairer.overdue(2 * PATIENCE_S) is None
 
 
-def test_images_without_stamps_pair_by_arrival():
+def test_an_offset_gives_true_pairs():
+    assert play(Pairer(0.05, -0.05), 30, skew=0.05) == [(frame, frame) for frame in range(30)]
+
+
+def test_a_lone_stamp_of_zero_is_skipped():
+    pairer = Pairer(0.05)
+    play(pairer, 10)
+    assert pairer.add_colour(0, "lone", now=1) is pairer.add_depth(0, "lone", now=1) is None
+    assert pairer.overdue(now=9) is None
+    assert pairer.add_depth(100.4, "next", now=1) is None
+    assert pairer.add_colour(100.4, "next", now=1) == ("next", "next")
+
+
+@pytest.mark.parametrize("depth_stamp", [0, 5000])
+def test_images_without_stamps_pair_by_arrival(depth_stamp, caplog):
     pairer = Pairer(0.05)
     for frame in range(3):
         assert pairer.add_colour(0, frame, now=frame) is None
-        assert pairer.add_depth(0, frame) == (frame, frame)
+        assert pairer.add_depth(depth_stamp * (1 + frame), frame, frame + 0.1) == (frame, frame)
+    assert caplog.text.count("paired by arrival") == 1
 
 
 def test_depth_that_comes_too_late_does_not_turn_time_back():
     pairer = Pairer(0.05)
     pairer.add_colour(1.0, "old", now=0)
     assert pairer.add_colour(2.0, "new", now=1) == ("new", None)
-    assert pairer.add_depth(1.0, "old") is None
+    assert pairer.add_depth(1.0, "old", now=1) is None
     assert pairer.add_colour(3.0, "next", now=2) is None
-    assert pairer.add_depth(3.0, "next") == ("next", "next")
+    assert pairer.add_depth(3.0, "next", now=2) == ("next", "next")

@@ -111,3 +111,28 @@ def test_agrees_with_the_authors_matlab(real_data):
     reference = read_frame(folder / "matlab_hha.png").rgb.astype(int)
     hha = encode_hha(read_depth(folder / "0.png", camera), camera)
     assert np.abs(hha - reference).mean((0, 1)).max() <= 1
+
+
+@pytest.mark.parametrize("height", [0.3, 0.9, 1.7])
+def test_the_ground_is_steady_while_the_floor_leaves_the_view_and_returns(height):
+    random, ground, floorless = np.random.default_rng(0), None, 0
+    shelf = ((-2.2, 0, height), (2.6, 0.6 * height, height + 0.5))
+    for pitch in [*range(50, -14, -4), *range(-14, 50, 4)]:
+        depth, heights, up = render_room(CAMERA, height, pitch, 15, furniture=[shelf])
+        floorless += heights.min() > 0.02
+        depth += random.normal(0, 0.0015, depth.shape) * depth**2
+        ground = estimate_ground(depth, CAMERA, previous=ground)
+        assert degrees_between(ground.up, up) < 2
+        assert ground.camera_height == pytest.approx(height, abs=0.04)
+    assert floorless >= 2
+    covered = estimate_ground(0 * depth, CAMERA, previous=ground)
+    assert covered.camera_height == ground.camera_height
+    assert covered.up == pytest.approx(ground.up)
+
+
+@pytest.mark.parametrize(("before", "after"), [(1.6, 0.4), (0.4, 1.6)])
+def test_a_camera_that_is_put_elsewhere_finds_the_floor_again(before, after):
+    ground = None
+    for height in (before, after):
+        ground = estimate_ground(render_room(CAMERA, height, 20)[0], CAMERA, previous=ground)
+    assert ground.camera_height == pytest.approx(after, abs=0.04)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from rgbd_detector_ros import InputError
+from rgbd_detector_ros import Camera, InputError
 from rgbd_detector_ros.networks.boxes import iou
 
 
@@ -95,3 +95,37 @@ def test_bad_input_is_refused(detector, sample):
     ]:
         with pytest.raises(InputError, match=cause):
             detector.detect(*arguments, **options)
+
+
+@pytest.mark.parametrize("rotation", [90, 180, 270])
+def test_a_turned_camera_gives_the_upright_result_mapped_back(detector, sample, rotation):
+    rgb, depth, camera = sample
+    expected = detector.detect(*sample)
+    boxes, positions, up = expected.boxes, expected.positions, expected.ground.up
+    for _ in range(rotation // 90):  # anticlockwise
+        rgb, depth, width = np.rot90(rgb), np.rot90(depth), camera.width
+        camera = Camera(
+            camera.height, width, camera.fy, camera.fx, camera.cy, width - 1 - camera.cx
+        )
+        boxes = boxes[:, [1, 2, 3, 0]] * (1, -1, 1, -1) + (0, width, 0, width)
+        positions, up = positions[:, [1, 0, 2]] * (1, -1, 1), up[[1, 0, 2]] * (1, -1, 1)
+    found = detector.detect(rgb, depth, camera, 0.3, rotation=rotation)
+    same = np.abs(found.boxes - boxes[:, None]).sum(2).argmin(1)
+    assert [found.class_names[each] for each in same] == expected.class_names
+    assert found.boxes[same] == pytest.approx(boxes, abs=10)
+    assert found.positions[same] == pytest.approx(positions, abs=0.08)
+    assert found.ground.up == pytest.approx(up, abs=0.02)
+    upright = expected.attention.context[0, : round(20 * 500 / expected.attention.span[1])]
+    turned = np.rot90(found.attention.context[same[0]], -rotation // 90)
+    assert found.attention.span == rgb.shape[1::-1]
+    assert np.corrcoef(cv2.resize(upright, (20, 20)).ravel(), turned.ravel())[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("share", [0.2, 0.6])
+def test_holes_in_depth_lose_nothing_that_colour_alone_finds(detector, sample, share):
+    rgb, depth, camera = sample
+    blobs = cv2.resize(np.random.default_rng(0).random((20, 30)), depth.shape[::-1])
+    found = detector.detect(rgb, depth * (blobs > np.quantile(blobs, share)), camera, 0.3)
+    alone = detector.detect(rgb)
+    overlap = iou(torch.tensor(alone.boxes)[:, None], torch.tensor(found.boxes))
+    assert overlap.amax(1).min() > 0.6

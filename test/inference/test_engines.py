@@ -72,13 +72,14 @@ def test_a_second_start_needs_no_backbone_and_loads_no_telemetry(detector, tmp_p
         "assert sys.modules['openvino_telemetry'] is None"
     )
     offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    offline["XDG_DATA_HOME"] = str(tmp_path)
     subprocess.run([sys.executable, "-c", program], env=offline, check=True)
 
     uncached = offline | {"XDG_CACHE_HOME": str(tmp_path)}
     result = subprocess.run(
         [sys.executable, "-c", program], env=uncached, capture_output=True, text=True
     )
-    assert "hf download facebook/dinov2-small" in result.stderr
+    assert "rgbd-detector prepare" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,18 @@
+import re
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import rclpy
 import yaml
-from sensor_msgs.msg import CameraInfo, Image, RegionOfInterest
+from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from rgbd_detector_ros import Camera, InputError
+from rgbd_detector_ros import InputError
 from rgbd_detector_ros.drawing.pictures import PICTURES
+from rgbd_detector_ros.names import class_name
 from rgbd_detector_ros.ros import presets
-from rgbd_detector_ros.ros.inputs import camera_from_info
 from rgbd_detector_ros.ros.outputs import Outputs
 from rgbd_detector_ros.ros.rig import private_node
 from rgbd_detector_ros.ros.settings import Settings
@@ -20,16 +22,16 @@ ROOT = Path(__file__).parents[2]
 CONFIG = ROOT / "config"
 
 
-def test_the_worker_skips_to_the_newest_job_and_survives_a_failure(caplog):
+def test_the_worker_skips_to_the_newest_job_and_survives_a_failure():
     started, release, finished = threading.Event(), threading.Event(), threading.Event()
-    skipped = []
+    skipped, errors = [], []
 
     def slow_then_failing():
         started.set()
         release.wait(10)
         raise RuntimeError("out of memory")
 
-    worker = NewestOnlyWorker("test")
+    worker = NewestOnlyWorker("test", errors.append)
     worker.submit(slow_then_failing)
     assert started.wait(10)
     worker.submit(lambda: skipped.append(True))
@@ -38,15 +40,7 @@ def test_the_worker_skips_to_the_newest_job_and_survives_a_failure(caplog):
     assert finished.wait(10)
     worker.stop()
     assert not skipped
-    assert "out of memory" in caplog.text
-
-
-def test_intrinsics_follow_rectification_and_the_region_of_interest():
-    k, p = [400.0, 0, 320, 0, 400, 240, 0, 0, 1], [300.0, 0, 320, 0, 0, 300, 240, 0, 0, 0, 1, 0]
-    info = CameraInfo(width=640, height=480, k=[*map(float, k)], p=[*map(float, p)])
-    assert camera_from_info(info, "/director/image_raw") == Camera(640, 480, 400, 400, 320, 240)
-    info.roi = RegionOfInterest(x_offset=300, y_offset=40, width=320, height=240)
-    assert camera_from_info(info, "/camera/image_rect_color") == Camera(320, 240, 300, 300, 20, 200)
+    assert [str(each) for each in errors] == ["out of memory"]
 
 
 def test_only_pictures_with_a_subscriber_are_drawn(monkeypatch):
@@ -65,23 +59,41 @@ def test_only_pictures_with_a_subscriber_are_drawn(monkeypatch):
     assert drawn == {"attention"}
 
 
-@pytest.mark.parametrize("camera", presets.camera_names(CONFIG))
-def test_every_preset_keeps_camera_info_beside_its_image(camera):
-    topics = dict(presets.remappings(CONFIG, {"camera": camera}))
+@pytest.mark.parametrize("camera", presets.PRESETS)
+def test_every_preset_is_valid_documented_and_recognised(camera):
+    topics = dict(presets.remappings({"camera": camera}))
     assert Path(topics["rgb/camera_info"]) == Path(topics["rgb/image"]).with_name("camera_info")
-    assert topics["depth/image"].startswith("/")
+    values = presets.PRESETS[camera].parameters
+    assert values.keys() <= Settings.model_fields.keys()
+    assert (Settings().changed(values).model == "rja") == ("depth/image" not in topics)
+    images = [topic for name, topic in topics.items() if name.endswith("image")]
+    assert presets.recognise([*images, f"{images[0]}/compressed"]) == [{"camera": camera}]
+    assert camera in first_column("Cameras")
+
+
+def test_an_unknown_camera_gets_its_topics_named():
+    topics = ["/arm/infra1/image_raw", "/arm/color/image_raw/compressed", "/arm/depth/image_raw"]
+    (arguments,) = presets.recognise([*topics, "/arm/aligned_depth_to_color/image_raw"])
+    assert arguments["rgb_topic"] == "/arm/color/image_raw"
+    assert arguments["depth_topic"] == "/arm/aligned_depth_to_color/image_raw"
+    assert presets.recognise(["/web/image"]) == [{"camera": "colour", "rgb_topic": "/web/image"}]
+    assert presets.recognise(topics[::2]) == []
 
 
 def test_launch_arguments_win_over_the_preset_and_the_file():
-    arguments = {"camera": "realsense", "rgb_topic": "/left/image", "depth_topic": "", "model": ""}
-    topics = dict(presets.remappings(CONFIG, arguments))
-    assert topics["rgb/image"] == "/left/image"
-    assert "aligned_depth_to_color" in topics["depth/image"]
+    arguments = {"camera": "realsense", "rgb_topic": "/left/image/compressed", "depth_topic": ""}
+    topics = dict(presets.remappings(arguments))
+    assert topics["rgb/camera_info"] == "/left/camera_info"
+    assert topics["depth/image"].endswith("depth/image_rect_raw")
     file = str(CONFIG / "detector.yaml")
-    arguments |= {"params_file": file, "score_threshold": "0.5", "classes": "[bed, sofa]"}
-    assert presets.parameters(arguments) == [
-        file,
-        {"score_threshold": 0.5, "classes": ["bed", "sofa"]},
+    arguments |= {"params_file": file, "score_threshold": "1", "classes": "['bed', night stand]"}
+    first, given = presets.parameters(arguments | {"use_sim_time": "True", "model": ""})
+    settings = Settings().changed(given)
+    assert (first, given["use_sim_time"], settings.score_threshold) == (file, True, 1)
+    assert {*map(class_name, settings.classes)} == {"", "bed", "night_stand"}
+    assert presets.preset_arguments({"camera": "gazebo", "namespace": "/r1"}) == [
+        "-p",
+        "optical_frame:=r1/rgbd_camera_optical",
     ]
     with pytest.raises(InputError, match="does not exist"):
         presets.parameters({"params_file": "gone.yaml"})
@@ -94,14 +106,51 @@ def test_the_example_parameters_and_the_rviz_layout_name_what_exists(detector):
     displays = yaml.safe_load((CONFIG / "detector.rviz").read_text())["Visualization Manager"][
         "Displays"
     ]
-    assert [each["Topic"]["Value"] for each in displays] == [
-        f"rgbd_detector/{name}" for name in PICTURES
-    ]
+    shown = {each["Topic"]["Value"] for each in displays if "Topic" in each}
+    assert shown == {f"rgbd_detector/{name}" for name in (*PICTURES, "markers")}
 
 
-def test_the_manual_lists_every_parameter():
-    manual = (ROOT / "docs/node.md").read_text()
-    assert [name for name in Settings.model_fields if f"| `{name}` |" not in manual] == []
+def table(heading):
+    section = (ROOT / "docs/node.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    return [row.strip("| ").split(" | ") for row in section.splitlines() if row.startswith("| `")]
+
+
+def first_column(heading):
+    return {name for row in table(heading) for name in re.findall("`(.+?)`", row[0])}
+
+
+def test_the_manuals_parameters_and_arguments_are_the_codes():
+    assert first_column("Parameters") == set(Settings.model_fields)
+    for name, default, _ in table("Parameters"):
+        value = "" if default == "empty" else default.strip("`")
+        assert Settings().changed({name.strip("`"): value}) == Settings(), name
+    standard = {"camera", "rviz", "namespace", "params_file", "log_level"}
+    ours = {*presets.TOPIC_ARGUMENTS, *presets.PARAMETER_ARGUMENTS}
+    assert first_column("Launch arguments") == standard | ours
+
+
+def test_the_manuals_topics_are_the_running_nodes(rig):
+    node, namespace = rig.node, rig.node.get_namespace()
+    for heading, query in (
+        ("Subscribed topics", node.get_subscriber_names_and_types_by_node),
+        ("Published topics", node.get_publisher_names_and_types_by_node),
+    ):
+        documented = {
+            (node.resolve_topic_name(name.replace("~", "rgbd_detector")), row[1].strip("`"))
+            for row in table(heading)
+            for name in re.findall("`(.+?)`", row[0])
+        }
+
+        def running(query=query):
+            return {
+                (topic, kinds[0].replace("/msg", ""))
+                for topic, kinds in query("rgbd_detector", namespace)
+                if not topic.endswith(("/rosout", "_events", "/transition_event"))
+            }
+
+        with suppress(TimeoutError):
+            rig.spin_until(lambda a=running, b=documented: a() == b, 5)
+        assert running() == documented
 
 
 def test_the_launch_file_loads():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rgbd_detector_ros import InputError
-from rgbd_detector_ros.geometry.positions import locate
+from rgbd_detector_ros.geometry.patches import INSIDE, sample_patches
 from rgbd_detector_training.dataset import Dataset, Sample, load_training_set
 from rgbd_detector_training.views import Window, numbered_view
 
@@ -57,13 +57,16 @@ def test_validation_is_cut_in_runs_of_neighbours(count, share):
 
 
 def test_views_keep_boxes_depth_and_intrinsics_together(coco_file):
+    def locate(boxes, frame):
+        return np.median(sample_patches(boxes, frame).points[INSIDE], (1, 2))
+
     sample = Dataset.load(coco_file).samples[0]
     frame = sample.frame()
-    expected = locate(sample.boxes, frame.depth, frame.camera)
+    expected = locate(sample.boxes, frame)
 
     def positions(seen, window):
         boxes, recognisable = window.of_boxes(sample.boxes)
-        return locate(boxes[recognisable], seen.depth, seen.camera)
+        return locate(boxes[recognisable], seen)
 
     mirrored = positions(*numbered_view(frame, 1, None))
     assert mirrored == pytest.approx(expected * (-1, 1, 1), abs=0.02)
@@ -74,3 +77,8 @@ def test_views_keep_boxes_depth_and_intrinsics_together(coco_file):
     for seed in range(20):
         view = numbered_view(frame, 1 + seed, np.random.default_rng(seed))
         assert positions(*view)[:, 2] == pytest.approx(1.5)
+
+
+def test_a_box_without_a_mask_cannot_train_the_silhouette(coco_file):
+    with pytest.raises(InputError, match="has no mask"):
+        Dataset.load(coco_file).samples[0].masks()

@@ -5,7 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rgbd_detector_ros.inference.inputs import blank_input
 from rgbd_detector_ros.inference.weights import Description, Weights
+from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.boxes import move_sides, pairwise_iou
 from rgbd_detector_ros.networks.network import Network
 from rgbd_detector_ros.networks.predictors import Prediction, SoftmaxPredictor
@@ -68,7 +70,7 @@ def test_the_papers_recipes_train_and_store_all_but_vggs_first_four_layers(name)
     _, everywhere, on_objects = vocabulary.coverage(("a", "b"))
     truth = Targets(TRUTH, torch.tensor([[1, -1]]), 0 * TRUTH, everywhere[None], on_objects[None])
     rgb = torch.randint(256, (1, 64, 80, 3), dtype=torch.uint8)
-    view = torch.tensor([[60.0, 60, 40, 32, 0, -1, 0, 1]])
+    view = torch.from_numpy(blank_input(Architecture()).view)[None]
     batch = Batch(rgb, None, 1 + torch.rand(1, 64, 80), view, truth)
     DetectionPhase(network, recipe, vocabulary).loss(batch).backward()
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-import gc
 import logging
-import platform
 import sys
 import warnings
 from functools import cache
@@ -18,6 +15,7 @@ from torch import Tensor, nn
 import rgbd_detector_ros
 from rgbd_detector_ros.cache import cached_folder, file_hash
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
+from rgbd_detector_ros.inference.memory import free_memory
 from rgbd_detector_ros.inference.quantization import HAS_VNNI, quantize
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Weights
@@ -37,7 +35,7 @@ class OpenVinoEngine:
         int8 = precision == "int8"
         key = (weights.fingerprint(), int8, HAS_VNNI, ov.get_version(), _source_fingerprint())
         folder = cached_folder("engines", key, lambda draft: _convert(weights, int8, draft))
-        _return_freed_memory()
+        free_memory()
 
         self._architecture = weights.description.architecture
         reduced = precision != "fp32"
@@ -112,13 +110,6 @@ def _convert(weights: Weights, int8: bool, folder: Path) -> None:
     for stage, example in examples.items():
         model = trace(network.get_submodule(stage), example)
         ov.save_model(model, folder / f"{stage}.xml", compress_to_fp16=False)
-
-
-def _return_freed_memory() -> None:
-    """glibc would keep the 400 MB that a conversion used, for the life of the process."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _source_fingerprint() -> list[str]:

@@ -1,4 +1,0 @@
-# realsense2_camera, started with align_depth.enable:=true.
-rgb_topic: /camera/camera/color/image_raw
-depth_topic: /camera/camera/aligned_depth_to_color/image_raw
-camera_info_topic: /camera/camera/color/camera_info

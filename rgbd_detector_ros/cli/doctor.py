@@ -1,0 +1,40 @@
+"""`rgbd-detector doctor`."""
+
+import platform
+from collections.abc import Iterable
+from typing import Annotated
+
+from typer import Exit, Option
+
+from rgbd_detector_ros.cli import checks, options
+from rgbd_detector_ros.defaults import MODEL
+from rgbd_detector_ros.findings import Finding
+
+
+def doctor(
+    topics: Annotated[bool, Option(help="Listen to the cameras for a few seconds.")] = True,
+    model: options.Model = MODEL,
+    device: options.Device = "auto",
+) -> None:
+    """Check the installation, the model and the live camera, and say how to fix each fault."""
+    python = f"Python {platform.python_version()} has its packages"
+    has_python = _show(checks.check_imports(python, checks.PYTHON_PACKAGES))
+    has_ros = _show(checks.check_imports("ROS 2 and its messages import", checks.ROS_PACKAGES))
+    healthy = has_python and has_ros
+    if has_python:
+        healthy &= _show(checks.check_cv_bridge()) & _show(checks.check_model(model, device))
+    if topics and has_python and has_ros:
+        from rgbd_detector_ros.ros.survey import survey
+
+        healthy &= _show(survey())
+    if not healthy:
+        raise Exit(1)
+
+
+def _show(findings: Iterable[Finding]) -> bool:
+    healthy = True
+    for ok, text in findings:
+        cause, _, fix = (text, "", "") if ok else text.partition("; ")
+        print(f"{'ok   ' if ok else 'FAULT'} {cause}" + (fix and f"\n      fix: {fix}"), flush=True)
+        healthy &= ok
+    return healthy

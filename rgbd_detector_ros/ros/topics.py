@@ -1,0 +1,50 @@
+"""Where a camera's images and calibrations may be found."""
+
+from __future__ import annotations
+
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+
+from rgbd_detector_ros.ros.presets import camera_info_beside, raw_topic
+from rgbd_detector_ros.ros.subscription import Source
+
+_IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
+_TRANSPORTS = {"rgb": ("compressed",), "depth": ("compressedDepth", "compressed")}
+
+
+def image_sources(node: Node, stream: str, transport: str) -> list[Source]:
+    """The preferred transport first. A topic that names its transport is the only choice."""
+    topic = node.resolve_topic_name(f"{stream}/image")
+    if topic != raw_topic(topic):
+        return [(topic, CompressedImage)]
+    raw: list[Source] = [(topic, Image), (topic, CompressedImage)]
+    compressed: list[Source] = [
+        (f"{topic}/{each}", CompressedImage) for each in _TRANSPORTS[stream]
+    ]
+    if transport == "raw":
+        return raw + compressed
+    # Depth's plain `compressed` is JPEG unless the driver was set up otherwise.
+    return compressed[:1] + raw + compressed[1:]
+
+
+def info_sources(node: Node, stream: str) -> list[Source]:
+    """Where it is remapped to; else beside the image."""
+    name = f"{stream}/camera_info"
+    topic = node.resolve_topic_name(name)
+    if topic == node.resolve_topic_name(name, only_expand=True):
+        beside = camera_info_beside(node.resolve_topic_name(f"{stream}/image"))
+        return [(beside, CameraInfo), (topic, CameraInfo)]
+    return [(topic, CameraInfo)]
+
+
+def camera_topics(node: Node) -> list[str]:
+    """The image topics that have a publisher other than a detector."""
+    return [
+        topic
+        for topic, kinds in node.get_topic_names_and_types()
+        if _IMAGE_TYPES.intersection(kinds)
+        and any(
+            each.node_name not in ("rgbd_detector", node.get_name())
+            for each in node.get_publishers_info_by_topic(topic)
+        )
+    ]

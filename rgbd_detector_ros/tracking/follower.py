@@ -1,0 +1,70 @@
+"""Detection in a stream of frames: a steady floor, and objects that keep their ids."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from rgbd_detector_ros.frames.bearings import Bearings
+from rgbd_detector_ros.frames.frame import Frame
+from rgbd_detector_ros.frames.stamps import JUMP_S
+from rgbd_detector_ros.frames.transforms import transformed
+from rgbd_detector_ros.geometry.ground import Ground
+from rgbd_detector_ros.inference.detections import Detections
+from rgbd_detector_ros.inference.detector import Detector
+from rgbd_detector_ros.inference.stopwatch import Stopwatch
+from rgbd_detector_ros.tracking.tracker import Tracker
+
+_NOWHERE = Bearings()
+
+
+class Follower:
+    """One for each camera. It holds all that is remembered between frames."""
+
+    def __init__(self) -> None:
+        self._tracker = Tracker()
+        self._ground: Ground | None = None
+        self._stamp = -math.inf
+        self._view: tuple = ()
+        self._fixed_frame = ""
+
+    def follow(
+        self,
+        detector: Detector,
+        frame: Frame,
+        stamp: float,
+        bearings: Bearings = _NOWHERE,
+        *,
+        camera_height: float | None = None,
+        rotation: int = 0,
+        stopwatch: Stopwatch | None = None,
+        **options: Any,
+    ) -> Detections:
+        """`Detector.detect`, with `ids`. The stamp is in seconds."""
+        if stamp < self._stamp - JUMP_S or self._view != (frame.size, rotation):
+            self._tracker.forget()
+            self._ground = None
+        if bearings.fixed_frame != self._fixed_frame:
+            self._tracker.forget_positions()
+        self._stamp, self._view = stamp, (frame.size, rotation)
+        self._fixed_frame = bearings.fixed_frame
+
+        found = detector.detect(
+            frame.rgb,
+            frame.depth,
+            frame.camera,
+            up=bearings.up,
+            camera_height=camera_height or bearings.height,
+            previous_ground=self._ground,
+            rotation=rotation,
+            stopwatch=stopwatch,
+            **options,
+        )
+        self._ground = found.ground or self._ground
+        positions = found.positions
+        if bearings.pose is not None:
+            positions = transformed(positions, bearings.pose)
+        extents = found.cuboids.sizes.max(1)
+        ids = self._tracker.update(stamp, found.class_names, found.boxes, positions, extents)
+        return replace(found, ids=ids)

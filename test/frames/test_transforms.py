@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation, Slerp
+
+from rgbd_detector_ros import InputError
+from rgbd_detector_ros.frames.bearings import find_bearings
+from rgbd_detector_ros.frames.transforms import TransformBuffer, quaternion
+
+vectors = st.tuples(*[st.floats(-1.8, 1.8)] * 3)
+OPTICAL = Rotation.from_quat([-0.5, 0.5, -0.5, 0.5]).as_rotvec()
+
+
+def pose(shift, rotation):
+    return np.block([[rotation.as_matrix(), np.reshape(shift, (3, 1))], [0, 0, 0, 1]])
+
+
+@given(vectors, vectors, vectors, vectors, st.floats(0, 1))
+def test_a_lookup_across_the_tree_interpolates(link, shift, start, end, mount, share):
+    buffer = TransformBuffer()
+    buffer.add(
+        [link("odom", "base", shift, end, 11), link("odom", "base", (0, 0, 0), start, 10.75)]
+    )
+    buffer.add([link("/base", "/camera", mount, mount), link("odom", "dock", shift)], static=True)
+    turn = Slerp([0, 1], Rotation.from_rotvec([start, end]))(share)
+    expected = pose(np.multiply(shift, share - 1), turn) @ pose(mount, Rotation.from_rotvec(mount))
+    assert buffer.lookup("dock", "camera", 10.75 + share / 4) == pytest.approx(expected, abs=1e-6)
+
+
+@given(vectors)
+def test_quaternions_give_back_their_matrices(turn):
+    matrices = Rotation.from_rotvec([turn, (np.pi, 0, 0), (0, 0, np.pi)]).as_matrix()
+    assert Rotation.from_quat(quaternion(matrices)).as_matrix() == pytest.approx(matrices)
+
+
+def test_agrees_with_tf2(link):
+    tf2_ros = pytest.importorskip("tf2_ros", reason="needs a ROS installation")
+    ours, theirs, random = TransformBuffer(), tf2_ros.Buffer(), np.random.default_rng(0)
+    for stamp in (5, 5.2, 5.4):
+        for parent, child in ("ab", "bc", "ad"):
+            ours.add([each := link(parent, child, *random.normal(size=(2, 3)), stamp)])
+            theirs.set_transform(each, "test")
+    answer = theirs.lookup_transform("d", "c", link("", "", stamp=5.27).header.stamp).transform
+    t, q = answer.translation, answer.rotation
+    expected = pose((t.x, t.y, t.z), Rotation.from_quat([q.x, q.y, q.z, q.w]))
+    assert ours.lookup("d", "c", 5.27) == pytest.approx(expected, abs=1e-6)
+
+
+def test_nothing_is_extrapolated_and_a_loop_starts_afresh(link):
+    buffer = TransformBuffer()
+    buffer.add(link("odom", "base", (stamp, 0, 0), stamp=stamp) for stamp in range(100, 130))
+    for stamp in (129.1, 118):
+        with pytest.raises(InputError, match="odom to base misses the stamp"):
+            buffer.lookup("odom", "base", stamp)
+    assert buffer.lookup("odom", "base", 129.1, 0.2)[0, 3] == 129
+    assert buffer.lookup("odom", "base", 0)[0, 3] == 129
+    buffer.add([link("odom", "base", stamp=120)])
+    with pytest.raises(InputError, match="misses"):
+        buffer.lookup("odom", "base", 125)
+
+
+def test_nonsense_does_no_harm(link):
+    buffer, unset = TransformBuffer(), link("a", "e")
+    unset.transform.rotation.w = 0.0
+    buffer.add([link("a", "b"), link("b", "a"), link("a", "c", (np.nan, 0, 0)), unset], static=True)
+    assert buffer.frames() == {"a", "b"}
+    with pytest.raises(InputError, match="does not connect a to c"):
+        buffer.lookup("c", "a", 1)
+
+
+def test_up_and_height_come_from_the_standard_frames(link):
+    buffer = TransformBuffer()
+    buffer.add([link("r1/base_link", "eye", (0, 0, 0.3), OPTICAL)], static=True)
+    bearings = find_bearings(buffer, "eye", 5)
+    assert (bearings.fixed_frame, bearings.height) == ("r1/base_link", None)
+    assert bearings.up == pytest.approx([0, -1, 0])
+
+    buffer.add([link("r1/base_footprint", "r1/base_link", (0, 0, 0.1))], static=True)
+    buffer.add([link("r1/odom", "r1/base_footprint", (0, 0, 7), (0, 0.5, 0), stamp=4.9)])
+    bearings = find_bearings(buffer, "eye", 5)
+    assert (bearings.fixed_frame, bearings.height) == ("r1/odom", pytest.approx(0.4))
+    assert bearings.up == pytest.approx([0, -np.cos(0.5), -np.sin(0.5)])
+    assert find_bearings(buffer, "eye", 9).fixed_frame == "r1/base_footprint"
+    assert find_bearings(buffer, "eye", 5, "mars").up is None

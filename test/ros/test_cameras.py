@@ -1,0 +1,165 @@
+"""Cameras as their drivers publish them, over real DDS."""
+
+import array
+import time
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from builtin_interfaces.msg import Time
+from rosbags.highlevel import AnyReader
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import CameraInfo, CompressedImage
+from tf2_msgs.msg import TFMessage
+
+from rgbd_detector_ros import Camera
+from rgbd_detector_ros.frames.decoding import decode_colour, decode_depth
+from rgbd_detector_ros.frames.lens import Lens
+from rgbd_detector_ros.frames.registration import register
+from rgbd_detector_ros.ros import presets
+from rgbd_detector_ros.ros.messages import read_detections
+from rgbd_detector_ros.ros.outputs import LATCHED
+
+
+def positions(entries):
+    return np.array([each["position"] or [np.nan] * 3 for each in entries])
+
+
+def test_compressed_transports_are_found_by_themselves(
+    launch, messages, frame, detector, encode_rvl
+):
+    def compressed(kind, data):
+        return CompressedImage(header=messages[0].header, format=kind, data=array.array("B", data))
+
+    png = cv2.imencode(".png", frame.rgb[..., ::-1])[1].tobytes()
+    rvl = bytes(12) + encode_rvl(np.round(1000 * frame.depth))
+    colour = compressed("rgb8; png compressed bgr8", png)
+    depth = compressed("16UC1; compressedDepth rvl", rvl)
+    expected = detector.detect(frame.rgb, frame.depth, frame.camera)
+    with launch() as rig:
+        rig.wait_for_node(120)
+        for publisher in (rig.colour, rig.depth):
+            rig.node.destroy_publisher(publisher)
+        rig.colour = rig.node.create_publisher(CompressedImage, "rgb/image/compressed", 3)
+        rig.depth = rig.node.create_publisher(CompressedImage, "depth/image/compressedDepth", 3)
+        rig.wait_for_node()
+        found = rig.detect((colour, depth, messages[2]))
+        assert positions(found) == pytest.approx(expected.positions, abs=1e-3)
+
+
+def test_a_latched_camera_info_is_used_and_a_change_takes_effect(rig, messages, frame, detector):
+    colour, depth, info = messages
+    usual = rig.info
+    rig.node.destroy_publisher(usual)
+    rig.info = rig.node.create_publisher(CameraInfo, "rgb/camera_info", LATCHED)
+    info.distortion_model, info.d = "plumb_bob", [-0.4, 0.1, 0.0, 0.0, 0.0]
+    for camera in (replace(frame.camera, lens=Lens.named("", info.d)), frame.camera):
+        rig.info.publish(info)
+        rig.spin_until(rig.info.get_subscription_count)
+        rig.detect((colour, depth, None))
+        expected = detector.detect(frame.rgb, frame.depth, camera).positions
+        assert positions(rig.detect((colour, depth, None))) == pytest.approx(expected, abs=0.03)
+        info.d = []
+
+
+def play_stamped(rig, messages, stamps, depth_delay=0.0, depth_every=1):
+    """Send a frame for each stamp; the answers, once the last has come."""
+    colour, depth, info = messages
+    start = len(rig.heard["detections"])
+    for number, stamp in enumerate(stamps):
+        for publisher, message, at in (
+            (rig.depth, depth, stamp + depth_delay),
+            (rig.colour, colour, stamp),
+        ):
+            message.header.stamp = Time(sec=int(at), nanosec=round(at % 1 * 1e9))
+            if message is colour or number % depth_every == 0:
+                publisher.publish(message)
+        rig.info.publish(info)
+        due = time.monotonic() + 0.1
+        rig.spin_until(lambda due=due: time.monotonic() > due)
+    rig.spin_until(lambda: rig.heard["detections"][-1].header == colour.header)
+    return rig.heard["detections"][start:]
+
+
+def test_a_looped_bag_with_depth_at_half_rate_goes_on_with_new_tracks(rig, messages):
+    rig.detect(messages)
+    loops = [
+        play_stamped(rig, messages, 1000 + np.arange(11) / 10, depth_every=2) for _ in range(3)
+    ]
+    assert all(read_detections(each)[0]["position"] for loop in loops for each in loop)
+    ids = [loop[-1].detections[0].id for loop in loops]
+    assert len(set(ids)) == 3
+    assert ids[2] in [each.id for each in loops[2][0].detections]
+
+
+def test_streams_that_never_pair_are_measured_and_the_setting_mends_them(rig, messages):
+    rig.detect(messages)
+    alone = play_stamped(rig, messages, 2000 + np.arange(20) / 10, depth_delay=30.7)
+    assert read_detections(alone[-1])[0]["position"] is None
+    advice = float(rig.log().split("set depth_time_offset to ")[1].split(",")[0])
+    assert advice == pytest.approx(-30.7, abs=0.11)
+    assert rig.set("depth_time_offset", -30.7).successful
+    rig.wait_for_node()
+    paired = play_stamped(rig, messages, 3000 + np.arange(15) / 10, depth_delay=30.7)
+    assert read_detections(paired[-1])[0]["position"]
+    assert rig.set("depth_time_offset", 0).successful
+
+
+def test_a_frame_that_is_not_optical_gets_one(launch, messages, frame, detector, link):
+    for message in messages:
+        message.header.frame_id = "sensor"
+    x, y, z = detector.detect(frame.rgb, frame.depth, frame.camera).cuboids.centres[0]
+    with launch(target_frame="sensor", **presets.PRESETS["gazebo"].parameters) as rig:
+        heard = []
+        rig.node.create_subscription(TFMessage, "/tf_static", heard.append, LATCHED)
+        rig.listen("detections_3d")
+        rig.wait_for_node(120)
+        centre = rig.detect(messages, "detections_3d").detections[0].bbox.center.position
+        assert (centre.x, centre.y, centre.z) == pytest.approx((z, -x, -y), abs=0.02)
+        assert rig.heard["detections"][-1].header.frame_id == "rgbd_camera_optical"
+        rig.spin_until(lambda: heard)
+        assert heard[0].transforms[0].child_frame_id == "rgbd_camera_optical"
+
+
+def d435(real_data):
+    """The recording's colour, depth, their cameras, and the pose of depth in colour's frame."""
+    with AnyReader([real_data / "bags/single_depth_color_640x480.bag"]) as bag:
+        first = {}
+        for connection, _, data in bag.messages():
+            stream = "/".join(connection.topic.split("/")[3:])
+            if stream.endswith(("image/data", "camera_info", "tf/0")):
+                first.setdefault(stream, bag.deserialize(data, connection.msgtype))
+    cameras, poses = [], []
+    for stream in ("Color_0", "Depth_0"):
+        info, placed = first[f"{stream}/info/camera_info"], first[f"{stream}/tf/0"]
+        cameras.append(Camera.from_matrices(info.width, info.height, info.K, info.P))
+        t, q, pose = placed.translation, placed.rotation, np.eye(4)
+        pose[:3, :3], pose[:3, 3] = (
+            Rotation.from_quat([q.x, q.y, q.z, q.w]).as_matrix(),
+            (t.x, t.y, t.z),
+        )
+        poses.append(pose)
+    images = decode_colour(first["Color_0/image/data"]), decode_depth(first["Depth_0/image/data"])
+    return *images, *cameras, np.linalg.inv(poses[0]) @ poses[1]
+
+
+@pytest.mark.parametrize("source", ["d435", "imitation"])
+def test_the_realsense_preset_registers_the_drivers_depth(
+    launch, request, sample, detector, start_realsense, wide_depth, source
+):
+    camera = d435(request.getfixturevalue("real_data")) if source == "d435" else wide_depth
+    with launch(
+        {"remappings": presets.remappings({"camera": "realsense"})}, score_threshold=0.2
+    ) as rig:
+        start_realsense(rig.node, *camera)
+        rig.spin_until(lambda: len(rig.heard["detections"]) >= 4, 120)
+        found = read_detections(rig.heard["detections"][-1])
+        assert "colour alone" not in rig.log()
+    rgb, depth, colour_camera, depth_camera, pose = camera
+    truth = (
+        sample[1] if source == "imitation" else register(depth, depth_camera, colour_camera, pose)
+    )
+    expected = detector.detect(rgb, truth, colour_camera, 0.2)
+    nearest = np.abs(expected.boxes - found[0]["box"]).sum(1).argmin()
+    assert found[0]["position"] == pytest.approx(expected.positions[nearest], abs=0.1)

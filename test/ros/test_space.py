@@ -1,0 +1,93 @@
+"""3D boxes, markers, ids and TF, over real DDS."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from tf2_msgs.msg import TFMessage
+from visualization_msgs.msg import Marker
+
+from rgbd_detector_ros.ros.outputs import LATCHED
+from rgbd_detector_ros.ros.rig import OPTICAL_FRAME
+
+
+@pytest.fixture(scope="module", autouse=True)
+def listening(rig):
+    rig.listen("detections_3d")
+    rig.listen("markers")
+
+
+def unpacked(message):
+    def values(each, names):
+        return [getattr(each, name) for name in names]
+
+    boxes = [each.bbox for each in message.detections]
+    return (
+        np.array([values(each.center.position, "xyz") for each in boxes]),
+        Rotation.from_quat([values(each.center.orientation, "xyzw") for each in boxes]).as_matrix(),
+        np.array([values(each.size, "xyz") for each in boxes]),
+    )
+
+
+def test_boxes_are_pythons_in_the_cameras_frame_with_steady_ids(rig, messages, frame, detector):
+    first, second = (rig.detect(messages, "detections_3d") for _ in range(2))
+    expected = detector.detect(frame.rgb, frame.depth, frame.camera)
+    assert second.header.frame_id == OPTICAL_FRAME
+    for ours, theirs in zip(unpacked(second), expected.cuboids, strict=True):
+        assert ours == pytest.approx(theirs, abs=0.03)
+    ids = [[each.id for each in m.detections] for m in (first, second, rig.heard["detections"][-1])]
+    assert ids[0] == ids[1] == ids[2]
+    assert len(set(ids[0])) == len(expected)
+
+
+def test_markers_replace_the_last_frames_and_objects_without_depth_have_none(rig, messages):
+    count = len(rig.detect(messages, "detections_3d").detections)
+    rig.spin_until(lambda: len(rig.heard["markers"][-1].markers) == 1 + 2 * count)
+    first, *others = rig.heard["markers"][-1].markers
+    assert first.action == Marker.DELETEALL
+    assert len({(each.ns, each.id) for each in (first, *others)}) == 1 + 2 * count
+
+    assert rig.detect((messages[0], None, None), "detections_3d").detections == []
+    assert rig.heard["detections"][-1].detections
+    rig.spin_until(lambda: len(rig.heard["markers"][-1].markers) == 1)
+
+
+def test_2d_goes_on_without_the_target_frame(rig, messages):
+    assert rig.set("target_frame", "nowhere").successful
+    assert rig.diagnose(messages, f"TF does not connect {OPTICAL_FRAME} to nowhere")[0] == 1
+    assert rig.detect(messages)[0]["position"]
+    assert rig.set("target_frame", "").successful
+
+
+def test_late_tf_is_waited_for_and_taken_at_the_images_stamp(rig, messages, link):
+    publisher = rig.node.create_publisher(TFMessage, "/tf", 10)
+    rig.spin_until(publisher.get_subscription_count)
+    in_camera = unpacked(rig.detect(messages, "detections_3d"))[0]
+    assert rig.set("target_frame", "rail").successful
+    header = rig.send(*messages)
+    rig.spin_until(lambda: rig.heard["detections"][-1].header == header)
+    stamp = header.stamp.sec + 1e-9 * header.stamp.nanosec
+    ends = [
+        link("rail", OPTICAL_FRAME, (10 + 50 * t, 0, 0), stamp=stamp + t) for t in (-0.01, 0.03)
+    ]
+    publisher.publish(TFMessage(transforms=ends))
+    rig.spin_until(lambda: rig.heard["detections_3d"][-1].header.stamp == header.stamp)
+    assert rig.heard["detections_3d"][-1].header.frame_id == "rail"
+    assert unpacked(rig.heard["detections_3d"][-1])[0] - in_camera == pytest.approx(
+        np.tile((10, 0, 0), (len(in_camera), 1)), abs=0.02
+    )
+
+
+def test_up_and_height_come_from_tf(rig, messages, frame, detector, link):
+    turn = Rotation.from_euler("y", 0.3) * Rotation.from_quat([-0.5, 0.5, -0.5, 0.5])
+    mount = link("base_footprint", OPTICAL_FRAME, (0, 0, 0.4), turn.as_rotvec())
+    publisher = rig.node.create_publisher(TFMessage, "/tf_static", LATCHED)
+    publisher.publish(TFMessage(transforms=[mount]))
+    assert rig.set("target_frame", "base_footprint").successful
+    rig.detect(messages, "detections_3d")
+    found = rig.detect(messages, "detections_3d")
+    expected = detector.detect(
+        frame.rgb, frame.depth, frame.camera, up=turn.as_matrix()[2], camera_height=0.4
+    )
+    scores = [each.results[0].hypothesis.score for each in found.detections]
+    assert scores == pytest.approx(expected.scores, abs=1e-4)
+    assert unpacked(found)[1][:, 2, 2] == pytest.approx(1)

@@ -1,0 +1,97 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from rgbd_detector_ros.frames.bearings import Bearings
+from rgbd_detector_ros.frames.frame import Frame
+from rgbd_detector_ros.geometry.ground import Ground
+from rgbd_detector_ros.geometry.patches import sample_patches
+from rgbd_detector_ros.geometry.synthetic import VGA_CAMERA, render_room
+from rgbd_detector_ros.inference.locating import locate
+from rgbd_detector_ros.tracking.follower import Follower
+from rgbd_detector_ros.tracking.tracker import MEMORY_S, Tracker
+
+CAMERA = VGA_CAMERA.resized(160, 120)
+
+
+def see(tracker, stamp, *places, names=None, with_depth=True):
+    """Objects half a metre wide, at x and z in the optical frame."""
+    x, z = np.reshape(places, (-1, 2)).T
+    boxes = 320 + 500 * np.stack([x - 0.25, 0 * x - 0.25, x + 0.25, 0 * x + 0.25], 1) / z[:, None]
+    positions = np.stack([x, 0 * x, z], 1) * (1 if with_depth else np.nan)
+    return tracker.update(stamp, names or ["chair"] * len(x), boxes, positions, 0.5 + 0 * x)
+
+
+@pytest.mark.parametrize("with_depth", [True, False])
+@pytest.mark.parametrize("rate", [5, 30])
+def test_two_that_cross_keep_their_ids_through_missed_frames(rate, with_depth):
+    tracker, random = Tracker(), np.random.default_rng(0)
+    for stamp in np.arange(0, 3, 1 / rate):
+        places = np.array([(stamp - 1.5, 3), (1.5 - stamp, 4)]) + random.normal(0, 0.02, (2, 2))
+        shown = [0] if abs(stamp - 1.5) < 0.3 else [0, 1]
+        ids = see(tracker, stamp, *places[shown], with_depth=with_depth)
+        assert ids == [1 + each for each in shown]
+
+
+def test_an_id_outlives_a_new_name_and_a_loss_of_depth_but_not_a_long_absence():
+    tracker = Tracker()
+    assert see(tracker, 0, (0, 3), names=["desk"]) == [1]
+    assert see(tracker, 0.1, (0, 3), names=["table"]) == [1]
+    assert see(tracker, 0.2, (0.1, 3), names=["table"], with_depth=False) == [1]
+    assert see(tracker, 0.3, (0.4, 3), names=["person"]) == [2]
+    assert see(tracker, 0.4) == []
+    assert see(tracker, 0.3 + MEMORY_S, (0.1, 3), names=["table"]) == [3]
+
+
+def test_depth_tells_an_object_from_one_behind_it():
+    tracker = Tracker()
+    assert see(tracker, 0, (0, 2)) == [1]
+    assert see(tracker, 0.1, (0, 4)) == [2]
+
+
+@pytest.mark.parametrize("rate", [5, 30])
+def test_a_block_crossing_behind_an_obstacle_keeps_its_id_and_does_not_lag(rate):
+    obstacle, tracker, ids, lags = ((-0.3, 0, 2), (0.3, 1.8, 2.1)), Tracker(), [], []
+    empty, _, up = render_room(CAMERA, 1, 10, furniture=[obstacle])
+    for stamp in np.arange(0, 2.8, 1 / rate):
+        x = stamp - 1.4
+        block = ((x - 0.15, 0, 3), (x + 0.15, 1, 3.2))
+        depth = render_room(CAMERA, 1, 10, furniture=[obstacle, block])[0]
+        rows, columns = np.nonzero(depth < empty)
+        if len(set(columns)) < 5:  # less than a third of it shows
+            continue
+        box = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1.0]])
+        patches = sample_patches(box, Frame(np.zeros((120, 160, 3), np.uint8), depth, CAMERA))
+        positions, cuboids = locate(patches, ["box"], Ground(up, 1), box)
+        ids += tracker.update(stamp, ["box"], box, positions, cuboids.sizes.max(1))
+        lags.append(abs(x - cuboids.centres[0, 0]))
+    assert len(ids) <= 2.2 * rate
+    assert set(ids) == {1}
+    print(f"largest lag at {rate} Hz: {100 * max(lags):.1f} cm")
+    assert max(lags) < 0.15
+
+
+def test_a_follower_keeps_ids_until_time_jumps_back(detector, sample):
+    follower, frame = Follower(), Frame(*sample)
+    first = follower.follow(detector, frame, 100).ids
+    assert len(set(first)) == len(first) > 1
+    assert follower.follow(detector, frame, 100.1, Bearings("odom", None)).ids == first
+    assert set(follower.follow(detector, frame, 90).ids).isdisjoint(first)
+
+
+def test_with_the_cameras_pose_ids_survive_a_sudden_turn(detector, sample):
+    found, follower = detector.detect(*sample), Follower()
+    turned = np.array([[0.8, 0, 0.6, 0], [0, 1, 0, 0], [-0.6, 0, 0.8, 0], [0, 0, 0, 1]])
+    after = replace(found.moved(turned.T), boxes=found.boxes - (400, 0, 400, 0))
+    ids = [
+        follower.follow(
+            SimpleNamespace(detect=lambda *_, each=each, **__: each),
+            Frame(*sample),
+            stamp,
+            Bearings("odom", pose),
+        ).ids
+        for stamp, each, pose in ((1, found, np.eye(4)), (1.2, after, turned))
+    ]
+    assert ids[0] == ids[1]
