@@ -63,11 +63,9 @@ def registered_depth(
     with blame(depth.topic):
         metres = decode_depth(depth.image)
         one_frame = depth.frame_id == colour.frame_id or not (depth.frame_id and colour.frame_id)
-        # Aligned depth may be given the CameraInfo of the driver's unaligned stream.
-        if depth.info and frame_name(depth.info.header.frame_id) not in ("", depth.frame_id):
-            depth = depth._replace(info=None)
         unregistered = f"its frame is {depth.frame_id}, so it is not registered to colour"
         try:
+            _check_own_info(depth)
             own = depth.camera((metres.shape[1], metres.shape[0]))
         except InputError as error:
             if one_frame:
@@ -84,6 +82,12 @@ def registered_depth(
         if same_view and np.allclose(pose, np.eye(4), atol=1e-3):
             return metres
         return register(metres, own, camera, pose)
+
+
+def _check_own_info(depth: Published) -> None:
+    """Aligned depth may be given the CameraInfo of the driver's unaligned stream."""
+    if depth.info and (other := frame_name(depth.info.header.frame_id)) not in ("", depth.frame_id):
+        raise InputError(f"{depth.info_topic} is for {other}; remap it")
 
 
 def _extrinsics(

@@ -15,6 +15,7 @@ from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.frames.lens import Lens
 
 MILLIMETRES = 1000.0
+_ASPECT_TOLERANCE = 0.03
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,10 @@ class Camera:
         Some drivers leave one of them zero or the identity.
         """
         for matrix, columns in ((p, 4), (k, 3)) if rectified else ((k, 3), (p, 4)):
-            if len(matrix) == 3 * columns and float(matrix[0]) > 1:
-                fx, cx, fy, cy = (float(matrix[i]) for i in (0, 2, columns + 1, columns + 2))
+            if len(matrix) != 3 * columns:
+                continue
+            fx, cx, fy, cy = (float(matrix[i]) for i in (0, 2, columns + 1, columns + 2))
+            if fx > 1 and fy > 1 and math.isfinite(fx + fy + cx + cy):
                 lens = None if rectified or matrix is p else Lens.named(*distortion)
                 return cls(int(width), int(height), fx, fy, cx, cy, lens=lens)
         raise InputError("neither K nor P holds a focal length; calibrate the camera")
@@ -68,7 +71,10 @@ class Camera:
         camera = cls.from_matrices(width, height, info.k, info.p, rectified, distortion)
         if (roi := info.roi).width and roi.height:
             camera = camera.cropped(roi.x_offset, roi.y_offset, roi.width, roi.height)
-        return camera.resized(*image_size)
+        if not camera.has_shape(image_size):
+            across, down = max(1, info.binning_x), max(1, info.binning_y)
+            camera = camera.resized(max(1, camera.width // across), max(1, camera.height // down))
+        return camera.of_image(image_size)
 
     @classmethod
     def load(cls, path: str | Path, rectified: bool = False) -> Camera:
@@ -82,7 +88,14 @@ class Camera:
                 raise
             except OSError as error:
                 raise InputError(f"{error.strerror}; check the path") from error
-            except (KeyError, TypeError, ValueError, StopIteration, yaml.YAMLError) as error:
+            except (
+                KeyError,
+                OverflowError,
+                TypeError,
+                ValueError,
+                StopIteration,
+                yaml.YAMLError,
+            ) as error:
                 cause = (
                     f"no {error} entry" if isinstance(error, KeyError) else str(error) or "empty"
                 )
@@ -122,6 +135,18 @@ class Camera:
         """The inverse of `rays`."""
         x, y = self.lens.distort(x, y) if self.lens else (x, y)
         return x * self.fx + self.cx, y * self.fy + self.cy
+
+    def has_shape(self, size: tuple[int, int]) -> bool:
+        return abs(size[0] * self.height / (size[1] * self.width) - 1) <= _ASPECT_TOLERANCE
+
+    def of_image(self, size: tuple[int, int]) -> Camera:
+        """`resized`, unless the image is a crop, of which nothing tells the place and the scale."""
+        if not self.has_shape(size):
+            raise InputError(
+                f"the calibration is for another shape, {self.width}x{self.height}, than the "
+                f"image's {size[0]}x{size[1]}; use one for this mode of the camera"
+            )
+        return self.resized(*size)
 
     def mirrored(self) -> Camera:
         return replace(self, cx=self.width - 1 - self.cx, lens=self.lens and self.lens.mirrored())

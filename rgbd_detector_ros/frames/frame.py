@@ -12,7 +12,6 @@ from rgbd_detector_ros.frames.camera import Camera
 
 MAX_SIDE = 8192
 NEAREST_M, FARTHEST_M = 0.01, 65.0  # 65.535 m is a saturated 16-bit reading
-ASPECT_TOLERANCE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +63,8 @@ def check_depth(depth: np.ndarray, camera: Camera) -> None:
 def holds_millimetres(depth: np.ndarray) -> bool:
     # No sensor reads below 65 mm, while a view in metres has something nearer than 65 m.
     sample = depth[::8, ::8]
-    readings = sample[np.isfinite(sample) & (sample > 0)]
-    return bool(readings.size and np.mean(readings > FARTHEST_M) > 0.99)
+    readings = sample[(sample > 0) & (sample < 0xFFFF)]
+    return bool(readings.size and np.mean(readings > FARTHEST_M) > 0.9)
 
 
 def clean_depth(depth: np.ndarray) -> np.ndarray:
@@ -88,7 +87,7 @@ def scale_depth(depth: np.ndarray, longer_side: int) -> np.ndarray:
 
 def _check_same_view(name: str, size: tuple[int, int], camera: Camera) -> None:
     width, height = size
-    if abs(width * camera.height / (height * camera.width) - 1) > ASPECT_TOLERANCE:
+    if not camera.has_shape(size):
         raise InputError(
             f"{name} is {width}x{height} but the camera is {camera.width}x{camera.height}, "
             "another shape; use depth registered to colour, and the colour camera's intrinsics"

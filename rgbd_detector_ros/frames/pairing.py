@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 Image = TypeVar("Image")
 
 PATIENCE_S = 0.7
-_QUEUE_LENGTH = 15
+_QUEUE_S, _QUEUE_LENGTH = 0.6, 64
 # Within about half a frame period no other partner can be closer, so there is no need to wait.
 _SHARE_OF_PERIOD = 0.6
 
@@ -42,6 +42,7 @@ class _Stream:
             self.period = stamp - self.newest.stamp
         self.newest = _Arrival(stamp, now, self.newest.number + 1, image)
         self.waiting.append(self.newest)
+        self._expire(now)
         return True
 
     def take_nearest(self, other: _Arrival, by_arrival: bool, tolerance: float) -> _Arrival | None:
@@ -50,12 +51,17 @@ class _Stream:
         def distance(each: _Arrival) -> float:
             return abs(each.clock - other.clock if by_arrival else each.stamp - other.stamp)
 
+        self._expire(other.clock)
         nearest = min(reversed(self.waiting), key=distance, default=None)
         if nearest is None or distance(nearest) > tolerance:
             return None
         while self.waiting.popleft() is not nearest:
             pass
         return nearest
+
+    def _expire(self, now: float) -> None:
+        while self.waiting and now - self.waiting[0].clock > _QUEUE_S:
+            self.waiting.popleft()
 
 
 class Pairer(Generic[Image]):
@@ -121,7 +127,9 @@ class Pairer(Generic[Image]):
 
     def _paired(self, colour: _Arrival, depth: _Arrival) -> tuple[Image, Image] | None:
         self._unpaired_since = math.inf
-        if colour.number < self._last_given:  # a newer image has gone ahead without its depth
+        if (
+            colour.number <= self._last_given
+        ):  # it, or a newer one, has gone ahead without its depth
             return None
         self._last_given = colour.number
         return colour.image, depth.image

@@ -11,8 +11,9 @@ import numpy as np
 _STARTING_PITCHES = (0.0, 22.0, 45.0, 68.0)
 _PITCH_RANGE = (-17.0, 78.0)
 _MAX_ROLL = 35.0
-_LEVEL_PRIOR = 0.002
-_LOYALTY = 1.1
+_LEVEL_PRIOR, _LAST_PRIOR = 0.002, 0.1
+_COARSE_TOLERANCES, _FINE_TOLERANCES = (25, 20, 15, 10), (15, 10, 6, 6)
+_AGREEMENT, _LOYALTY = 2.0, 1.1
 
 
 def pitched_up(degrees: float) -> np.ndarray:
@@ -29,24 +30,28 @@ def reference_up(normals: np.ndarray) -> np.ndarray:
 def estimate_up(normals: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
     """Refine several starting pitches, and keep the plausible one that explains most surfaces.
 
-    The last frame's up is one more start, and is kept unless another is clearly better.
+    Where that is far from the last frame's up, it must explain clearly more than that one refined.
     """
     starts = np.stack([pitched_up(pitch) for pitch in _STARTING_PITCHES])
-    if previous is not None:
-        starts = np.vstack([previous, starts])
-    ups = _refine(starts, normals, [25, 20, 15, 10], _LEVEL_PRIOR)
-    pitch = np.degrees(np.arctan2(-ups[:, 2], -ups[:, 1]))
-    plausible = (pitch > _PITCH_RANGE[0]) & (pitch < _PITCH_RANGE[1])
-    plausible &= np.abs(ups[:, 0]) < np.sin(np.radians(_MAX_ROLL))
-    if not plausible.any():
-        return starts[0]
-    floors, walls = _sort_surfaces(ups, normals, 10)
+    ups = _refine(starts, normals, _COARSE_TOLERANCES, _LEVEL_PRIOR)
+    floors, walls = (each.sum(1) for each in _sort_surfaces(ups, normals, 10))
     # A floor fixes both angles of up and a wall only one, so it counts for more.
-    support = 1.5 * floors.sum(1) + walls.sum(1)
-    if previous is not None:
-        support[0] *= _LOYALTY
-    best = ups[np.argmax(np.where(plausible, support, -1))]
-    return _refine(best[None], normals, [15, 10, 6, 6], _LEVEL_PRIOR)[0]
+    best = np.argmax(np.where(_plausible(ups), 1.5 * floors + walls, -1))
+    up = starts[0]
+    if _plausible(ups)[best]:
+        up = _refine(ups[best][None], normals, _FINE_TOLERANCES, _LEVEL_PRIOR)[0]
+    if previous is None or (len(normals) and up @ previous > np.cos(np.radians(_AGREEMENT))):
+        return up
+    kept = _refine(previous[None], normals, _COARSE_TOLERANCES + _FINE_TOLERANCES, _LAST_PRIOR)
+    explained = np.sum(_sort_surfaces(kept, normals, 10))
+    loyal = _plausible(kept)[0] and _LOYALTY * explained >= floors[best] + walls[best]
+    return kept[0] if loyal else up
+
+
+def _plausible(ups: np.ndarray) -> np.ndarray:
+    pitch = np.degrees(np.arctan2(-ups[:, 2], -ups[:, 1]))
+    level = np.abs(ups[:, 0]) < np.sin(np.radians(_MAX_ROLL))
+    return (pitch > _PITCH_RANGE[0]) & (pitch < _PITCH_RANGE[1]) & level
 
 
 def _refine(

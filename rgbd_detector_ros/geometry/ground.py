@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -22,7 +23,7 @@ _SAMPLE_SIDE = 64
 _REFERENCE_SAMPLE_SIDE = 160
 _SMALL_SURFACE = Surface(radius=1)
 _SAME_FLOOR_M = 0.15
-_BROADER_THAN_AN_EDGE_M, _BROADER_THAN_FURNITURE_M = 0.2, 1.6
+_LEAST_FLOOR_PIXELS, _MORE_THAN_FURNITURE_M = 8, (0.9, 2.4)
 # A change this large is followed at once. A smaller one is likely noise, and is followed in part.
 _SURE_TURN, _SURE_RISE_M, _LEAST_FOLLOWED = np.radians(3), 0.06, 0.25
 
@@ -65,12 +66,13 @@ def estimate_ground(
     if camera_height is not None:
         return Ground(up, camera_height)
 
-    height, floor = _find_floor(points, normals, fitted)
+    height, on_floor = _find_floor(points, normals, fitted)
+    floor = points[_solid(on_floor, maps[0][0, 2].numpy() > 0)]
+    seen = len(floor) >= _LEAST_FLOOR_PIXELS
     if previous is None or not previous.measured:
-        return Ground(up, height, measured=len(floor) > 0)
-    # The outline of a thing passes for a thin level surface, and furniture for a raised floor.
+        return Ground(up, height, measured=seen)
     raised = height < previous.camera_height - _SAME_FLOOR_M
-    if _breadth(floor) < (_BROADER_THAN_FURNITURE_M if raised else _BROADER_THAN_AN_EDGE_M):
+    if not seen or (raised and _could_be_furniture(floor)):
         deepest = float(np.quantile(-points @ fitted, 0.98)) if len(points) else 0
         if deepest > previous.camera_height + 2 * _SAME_FLOOR_M:  # then that was no floor
             return Ground(up, height, measured=False)
@@ -100,12 +102,12 @@ def _followed(old: ArrayLike, new: ArrayLike, sure_change: float) -> np.ndarray:
 def _find_floor(
     points: np.ndarray, normals: np.ndarray, up: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The camera's height and the floor's points; without a floor, a guess and no points.
+    """The camera's height and which points are floor; without a floor, a guess and none.
 
     The floor is the lowest sizeable level surface, unless much of the scene lies below it.
     """
     if not len(points):
-        return HAND_HELD_HEIGHT_M, points
+        return HAND_HELD_HEIGHT_M, np.zeros(0, bool)
     drops = -points @ up
     is_level = (normals @ up > np.cos(np.radians(20))) & (drops > 0.05)
     level = np.sort(drops[is_level])
@@ -119,15 +121,20 @@ def _find_floor(
         on_floor = is_level & (np.abs(drops - level[lowest]) < 1.5 * slab_m[lowest])
         height = float(np.median(drops[on_floor]))
         if lowest_seen < height + _SAME_FLOOR_M:
-            return height, points[on_floor]
-    return max(lowest_seen, HAND_HELD_HEIGHT_M), points[:0]
+            return height, on_floor
+    return max(lowest_seen, HAND_HELD_HEIGHT_M), np.zeros_like(is_level)
 
 
-def _breadth(surface: np.ndarray) -> float:
-    """Metres across the narrower way of a flat patch of points."""
-    if len(surface) < 3:
-        return 0
-    return float(np.sqrt(12 * abs(np.linalg.eigvalsh(np.cov(surface.T))[1])))
+def _solid(chosen: np.ndarray, has_reading: np.ndarray) -> np.ndarray:
+    """Without thin lines: the outline of a thing against its background passes for level too."""
+    image = np.zeros(has_reading.shape, np.uint8)
+    image[has_reading] = chosen
+    return cv2.erode(image, np.ones((2, 2), np.uint8), borderValue=(0,))[has_reading] > 0
+
+
+def _could_be_furniture(surface: np.ndarray) -> bool:
+    squared_sides = 12 * np.linalg.eigvalsh(np.cov(surface.T))[1:]
+    return bool(np.any(squared_sides < np.square(_MORE_THAN_FURNITURE_M)))
 
 
 def _readings(points: Tensor, normals: Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import platform
+from contextlib import suppress
 
 import torch
 
@@ -10,6 +11,7 @@ import torch
 def free_memory() -> None:
     """glibc and PyTorch would each keep hundreds of megabytes for the life of the process."""
     gc.collect()
-    torch.cuda.empty_cache()
+    with suppress(RuntimeError):  # from a GPU that has failed
+        torch.cuda.empty_cache()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -49,9 +49,9 @@ class Health:
         with self._lock:
             self._measures[name].append((time.monotonic(), value))
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, error: Exception | None = None) -> None:
         """Detections go on, but with less than they could hold."""
-        self._complain(logging.WARNING, text)
+        self._complain(logging.WARNING, text, error)
 
     def fail(self, text: str, error: Exception | None = None) -> None:
         """No detections come of this."""

@@ -49,15 +49,15 @@ class _Stream:
         node: Node,
         name: str,
         transport: str,
-        with_info: bool,
+        infos: dict[str, Any] | None,
         on_image: Callable[[Received], None],
     ) -> None:
         self.count, self.heard = 0, -math.inf
-        self._info = None
+        self._name, self._infos = name, {} if infos is None else infos
         self._on_image = on_image
         self.subscriptions = []
-        if with_info:
-            keep = partial(setattr, self, "_info")
+        if infos is not None:
+            keep = partial(infos.__setitem__, name)
             self.subscriptions.append(
                 MatchedSubscription(node, info_sources(node, name), keep, True)
             )
@@ -69,7 +69,8 @@ class _Stream:
         return self.subscriptions[-1].topic
 
     def published(self, image: Received) -> Published:
-        return Published(self.topic, image.message, self.subscriptions[0].topic, self._info)
+        info = self._infos.get(self._name)
+        return Published(self.topic, image.message, self.subscriptions[0].topic, info)
 
     def _receive(self, message: Any) -> None:
         self.count, self.heard = self.count + 1, time.monotonic()
@@ -84,11 +85,13 @@ class CameraInputs:
         node: Node,
         settings: Settings,
         calibration: Camera | None,
+        infos: dict[str, Any],
         with_depth: bool,
         transforms: TransformBuffer,
         health: Health,
         on_images: Callable[[Received, Received | None], None],
     ) -> None:
+        """`infos` keeps each stream's last CameraInfo, which a driver may never send again."""
         self._node = node
         self._settings = settings
         self._calibration = calibration
@@ -101,9 +104,11 @@ class CameraInputs:
         )
         transport = settings.image_transport
         self._depth = (
-            _Stream(node, "depth", transport, True, self._on_depth) if with_depth else None
+            _Stream(node, "depth", transport, infos, self._on_depth) if with_depth else None
         )
-        self._colour = _Stream(node, "rgb", transport, with_depth, self._on_colour)
+        self._colour = _Stream(
+            node, "rgb", transport, infos if with_depth else None, self._on_colour
+        )
         self._subscriptions = [
             each
             for stream in (self._depth, self._colour)
@@ -153,7 +158,11 @@ class CameraInputs:
         assert self._depth is not None
         seen, measured = self._colour.published(colour), self._depth.published(depth)
         try:
-            camera = (self._calibration or seen.camera(frame.size)).resized(*frame.size)
+            camera = (
+                self._calibration.of_image(frame.size)
+                if self._calibration
+                else seen.camera(frame.size)
+            )
         except InputError as error:
             raise InputError(f"{error}, or set camera_file") from error
         baseline = self._settings.depth_baseline
@@ -187,9 +196,12 @@ class CameraInputs:
                 "depth/image, or use model:=rja for a camera without depth"
             )
         gap = self._pairer.gap
+        if abs(gap) <= self._settings.max_skew / 2:
+            return f"{depth.topic} has no image for the last colour one; check the driver's rates"
         return (
-            f"stamps on {depth.topic} are {gap:+.3f} s from the colour's; set depth_time_offset to "
-            f"{self._settings.depth_time_offset - gap:.3f}, or stamp both streams from one clock"
+            f"stamps on {depth.topic} are {gap:+.3f} s from those of colour as they arrive; "
+            f"set depth_time_offset to {self._settings.depth_time_offset - gap:.3f}, unless the "
+            "stamps are right and one stream is delayed on its way"
         )
 
 

@@ -39,7 +39,9 @@ class DetectorNode(LifecycleNode):
         super().__init__("rgbd_detector", **options)
         self._configured: _Configured | None = None
         self._pipeline: Pipeline | None = None
-        self._follower = Follower()  # outlives the pipelines, so that no id is given twice
+        # These outlive the pipelines: no id is given twice, and no CameraInfo is lost.
+        self._follower = Follower()
+        self._infos: dict[str, Any] = {}
         self.settings = declare_settings(self, self._parameter_overrides)
         self.add_on_set_parameters_callback(self._on_parameters)
 
@@ -52,8 +54,8 @@ class DetectorNode(LifecycleNode):
         try:
             detector, calibration = _load(self.settings), load_calibration(self, self.settings)
             detector.class_mask(self.settings.classes)
-        except InputError as error:
-            _log.error("cannot configure: %s", error)
+        except Exception as error:  # rclpy would swallow it without a word
+            _log.error("cannot configure: %s", error, exc_info=not isinstance(error, InputError))
             return TransitionCallbackReturn.FAILURE
         self._configured = _Configured(detector, calibration, Outputs(self))
         self._configured.outputs.publish_labels(detector.classes, self.settings.score_threshold)
@@ -62,7 +64,7 @@ class DetectorNode(LifecycleNode):
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         try:
             self._run(self.settings)
-        except Exception as error:  # rclpy would swallow it without a word
+        except Exception as error:
             _log.exception("cannot activate: %s", error)
             return TransitionCallbackReturn.FAILURE
         return TransitionCallbackReturn.SUCCESS
@@ -94,7 +96,7 @@ class DetectorNode(LifecycleNode):
 
     def _run(self, settings: Settings) -> None:
         assert self._configured is not None
-        self._pipeline = Pipeline(self, settings, *self._configured, self._follower)
+        self._pipeline = Pipeline(self, settings, *self._configured, self._follower, self._infos)
 
     def _stop(self) -> None:
         if self._pipeline is not None:
@@ -113,7 +115,7 @@ class DetectorNode(LifecycleNode):
             settings = self.settings.changed({each.name: each.value for each in parameters})
             if self._configured is not None:
                 self._apply(settings, self._configured)
-        except InputError as error:
+        except Exception as error:  # rclpy would let it end the process
             return SetParametersResult(successful=False, reason=str(error))
         replaced, self.settings = self.settings, settings
         if settings.differences(replaced) & OF_THE_DETECTOR:
@@ -140,12 +142,6 @@ class DetectorNode(LifecycleNode):
 
 
 def _load(settings: Settings) -> Detector:
-    try:
-        detector = Detector.load(**settings.model_dump(include=OF_THE_DETECTOR))
-    except InputError:
-        raise
-    except Exception as error:  # out of memory, say; rclpy would hide it or end the process
-        _log.exception("loading %s failed", settings.model)
-        raise InputError(f"model {settings.model} did not load: {error!r}") from error
+    detector = Detector.load(**settings.model_dump(include=OF_THE_DETECTOR))
     _log.info("loaded %s: %s", settings.model, detector.engine.name)
     return detector

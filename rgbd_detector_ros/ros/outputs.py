@@ -8,18 +8,15 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
-from rgbd_detector_ros.drawing.pictures import PICTURES
-from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.inference.detections import Detections
 from rgbd_detector_ros.ros import messages
-from rgbd_detector_ros.ros.bridge import image_message
 from rgbd_detector_ros.ros.health import Health
 from rgbd_detector_ros.ros.markers import markers_message, no_markers
+from rgbd_detector_ros.ros.painter import Painter
 from rgbd_detector_ros.ros.reporting import diagnostics_message
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -29,21 +26,21 @@ TOPICS: dict[str, tuple[type, QoSProfile | int]] = {
     "~/markers": (MarkerArray, 1),
     "~/label_info": (LabelInfo, LATCHED),
     "/diagnostics": (DiagnosticArray, 10),
-    **{f"~/{name}": (Image, 1) for name in PICTURES},
-    **{f"~/{name}/compressed": (CompressedImage, 1) for name in PICTURES},
 }
 
 
 class Outputs:
-    """Markers and pictures are made only while somebody subscribes to them."""
+    """3D output and pictures are made only while somebody subscribes to them."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
+        self.painter = Painter(node)
         self._publishers = {
             topic: node.create_publisher(kind, topic, qos) for topic, (kind, qos) in TOPICS.items()
         }
 
     def close(self) -> None:
+        self.painter.close()
         for publisher in self._publishers.values():
             self._node.destroy_publisher(publisher)
 
@@ -66,15 +63,6 @@ class Outputs:
 
     def delete_markers(self) -> None:
         self._publishers["~/markers"].publish(no_markers())
-
-    def publish_pictures(self, frame: Frame, found: Detections, header: Header) -> None:
-        for name, draw in PICTURES.items():
-            raw, compressed = self._wanted(f"~/{name}"), self._wanted(f"~/{name}/compressed")
-            if (raw or compressed) and (picture := draw(frame, found)) is not None:
-                if compressed:
-                    compressed.publish(messages.jpeg_message(picture, header))
-                if raw:
-                    raw.publish(image_message(picture, "rgb8", header))
 
     def _wanted(self, topic: str) -> Publisher | None:
         publisher = self._publishers[topic]

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
 from rgbd_detector_ros.errors import InputError
@@ -25,11 +26,10 @@ from rgbd_detector_ros.ros.outputs import Outputs
 from rgbd_detector_ros.ros.placing import Placer
 from rgbd_detector_ros.ros.settings import Settings
 from rgbd_detector_ros.ros.tf import TransformListener
-from rgbd_detector_ros.ros.worker import NewestOnlyWorker
+from rgbd_detector_ros.ros.worker import STUCK_S, NewestOnlyWorker
 from rgbd_detector_ros.tracking.follower import Follower
 
 _CHECK_EVERY_S, _DIAGNOSE_EVERY_S = 0.1, 1.0
-_STUCK_S = 10.0
 
 
 class Pipeline:
@@ -43,6 +43,7 @@ class Pipeline:
         calibration: Camera | None,
         outputs: Outputs,
         follower: Follower,
+        infos: dict[str, CameraInfo],
     ) -> None:
         self.settings = settings
         self._node = node
@@ -54,10 +55,16 @@ class Pipeline:
         self._tf = TransformListener(node, lambda: self._placer.flush())
         self._placer = Placer(self._tf.buffer, outputs, health)
         self._inputs = CameraInputs(
-            node, settings, calibration, detector.uses_depth, self._tf.buffer, health, self._submit
+            node,
+            settings,
+            calibration,
+            infos,
+            detector.uses_depth,
+            self._tf.buffer,
+            health,
+            self._submit,
         )
-        self._detecting = NewestOnlyWorker("detection", self._on_detection_error)
-        self._drawing = NewestOnlyWorker("drawing", self._on_drawing_error)
+        self._detecting = NewestOnlyWorker("detection")
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
         diagnose = partial(outputs.publish_diagnostics, health, detector.engine.name)
         self._timers = [
@@ -70,14 +77,13 @@ class Pipeline:
             self._node.destroy_timer(timer)
         self._inputs.close()
         self._detecting.stop()
-        self._drawing.stop()
         self._tf.close()
         self._outputs.delete_markers()
 
     def _check(self) -> None:
         self._inputs.check()
         self._placer.flush()
-        if (busy := self._detecting.busy_for()) > _STUCK_S:
+        if (busy := self._detecting.busy_for()) > STUCK_S:
             self._health.fail(f"one frame has taken {busy:.0f} s; check the GPU and the CPU's load")
 
     def _submit(self, colour: Received, depth: Received | None) -> None:
@@ -85,7 +91,7 @@ class Pipeline:
         if now >= self._last_turn + period:
             # Turns are counted from when they were due, so that late frames do not slow the rate.
             self._last_turn = max(self._last_turn + period, now - period / 2)
-            self._detecting.submit(partial(self._detect, colour, depth))
+            self._detecting.submit(partial(self._detect, colour, depth), self._on_detection_error)
 
     def _detect(self, colour: Received, depth: Received | None) -> None:
         settings, stopwatch, stamp = self.settings, Stopwatch(), colour.message.header.stamp
@@ -114,7 +120,7 @@ class Pipeline:
         self._placer.add(found, header, settings.target_frame)
         stopwatch.lap("publish")
         self._record(frame, stopwatch, colour.clock)
-        self._drawing.submit(partial(self._outputs.publish_pictures, frame, found, header))
+        self._outputs.painter.submit(frame, found, header, self._on_drawing_error)
 
     def _bearings(self, header: Header, fixed_frame: str) -> Bearings:
         if fixed_frame.lower() == "none":
@@ -151,4 +157,4 @@ class Pipeline:
         self._health.fail(f"detection failed: {error!r}; {remedy}", error)
 
     def _on_drawing_error(self, error: Exception) -> None:
-        self._health.fail(f"drawing failed: {error!r}; going on with the next frame", error)
+        self._health.warn(f"drawing failed: {error!r}; detections go on", error)

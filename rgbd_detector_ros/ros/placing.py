@@ -50,11 +50,12 @@ class Placer:
                 except InputError as error:
                     if time.monotonic() < deadline:
                         return
+                    self._queue.popleft()
                     self._give_up(error)
                 else:
+                    self._queue.popleft()
                     placed = Header(stamp=header.stamp, frame_id=target)
                     self._outputs.publish_3d(found.moved(pose), placed)
-                self._queue.popleft()
 
     def _give_up(self, error: InputError) -> None:
         frames = ", ".join(sorted(self._transforms.frames())[:20]) or "none"

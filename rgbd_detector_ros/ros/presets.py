@@ -32,6 +32,7 @@ PARAMETER_ARGUMENTS = (
     "image_transport",
     "use_sim_time",
 )
+_NAMESPACE = re.compile(r"^/\w*cam\w*(?=/)")
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,8 @@ def rviz_frame(arguments: Mapping[str, str]) -> str:
 def recognise(image_topics: Collection[str]) -> list[dict[str, str]]:
     """Launch arguments for each camera whose preset fits the topics, or else the best guess."""
     topics = sorted({*map(raw_topic, image_topics)})
-    depths = [each for each in topics if re.search("depth|stereo", each.lower())]
+    in_depth = re.compile("depth|stereo/image|disparity")
+    depths = [each for each in topics if in_depth.search(_NAMESPACE.sub("", each))]
     fitting = [
         {"camera": name}
         for name, preset in PRESETS.items()

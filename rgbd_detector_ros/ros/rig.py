@@ -24,7 +24,7 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
@@ -61,7 +61,7 @@ class Rig:
             self.heard[name] = [message]
 
         topic = name if name.startswith("/") else f"~/{name}"
-        kind, qos = TOPICS[topic]
+        kind, qos = TOPICS.get(topic, (CompressedImage if "compressed" in name else Image, 1))
         self.node.create_subscription(kind, topic.replace("~", "rgbd_detector"), keep_newest, qos)
 
     def call(self, kind: Any, service: str, **fields: object) -> Any:

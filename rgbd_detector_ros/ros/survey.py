@@ -64,7 +64,7 @@ def _examine(context: rclpy.Context, arguments: dict[str, str]) -> Iterator[Find
     def keep(colour: Received, depth: Received | None) -> None:
         newest.append((colour, depth))
 
-    inputs = CameraInputs(node, settings, None, with_depth, tf.buffer, health, keep)
+    inputs = CameraInputs(node, settings, None, {}, with_depth, tf.buffer, health, keep)
     _spin(node, _LISTENING_S, inputs.check)
     figures, frame = health.figures(), None
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable
 
@@ -17,6 +18,8 @@ from rgbd_detector_ros.frames.transforms import TransformBuffer, frame_name
 _STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _MOVING = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)  # hears any publisher
 _DISCOVERY_S = 1.0
+
+_log = logging.getLogger(__name__)
 
 
 class TransformListener:
@@ -58,5 +61,7 @@ class TransformListener:
         if "optical" not in image_frame:
             link.transform.rotation = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)  # REP 103
         self.buffer.add([link], static=True)
-        self._broadcaster = self._node.create_publisher(TFMessage, "/tf_static", _STATIC)
+        _log.info("TF lacks %s, so it is published under %s", optical_frame, image_frame)
+        if self._broadcaster is None:
+            self._broadcaster = self._node.create_publisher(TFMessage, "/tf_static", _STATIC)
         self._broadcaster.publish(TFMessage(transforms=[link]))

@@ -44,7 +44,7 @@ def camera_topics(node: Node) -> list[str]:
         for topic, kinds in node.get_topic_names_and_types()
         if _IMAGE_TYPES.intersection(kinds)
         and any(
-            each.node_name not in ("rgbd_detector", node.get_name())
+            not each.node_name.startswith(("rgbd_detector", node.get_name()))
             for each in node.get_publishers_info_by_topic(topic)
         )
     ]

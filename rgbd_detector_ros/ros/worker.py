@@ -7,21 +7,23 @@ import threading
 import time
 from collections.abc import Callable
 
+STUCK_S = 10.0
+_Job = tuple[Callable[[], None], Callable[[Exception], None]]
+
 
 class NewestOnlyWorker:
-    def __init__(self, name: str, on_error: Callable[[Exception], None]) -> None:
-        self._on_error = on_error
+    def __init__(self, name: str) -> None:
         self._busy_since: float | None = None
         self._changed = threading.Condition()
-        self._job: Callable[[], None] | None = None
+        self._job: _Job | None = None
         self._stopping = False
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._thread.start()
 
-    def submit(self, job: Callable[[], None]) -> None:
+    def submit(self, work: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
         """Replace whatever job is still waiting."""
         with self._changed:
-            self._job = job
+            self._job = work, on_error
             self._changed.notify()
 
     def busy_for(self) -> float:
@@ -30,29 +32,30 @@ class NewestOnlyWorker:
         return 0 if since is None else time.monotonic() - since
 
     def stop(self) -> None:
-        """Wait for the running job, and drop the waiting one."""
+        """Wait for the running job unless it is stuck, and drop the waiting one."""
         with self._changed:
             self._stopping = True
             self._changed.notify()
-        self._thread.join()
+        self._thread.join(max(0.1, STUCK_S - self.busy_for()))
 
     def _work(self) -> None:
         while job := self._next_job():
             self._busy_since = time.monotonic()
             try:
-                job()
-            except Exception as error:
-                self._report(error)
+                _run(*job)
+            except Exception:  # a broken GPU fails its own clean-up; the thread must outlive that
+                logging.getLogger(__name__).exception("%s failed", self._thread.name)
             self._busy_since = None
 
-    def _report(self, error: Exception) -> None:
-        try:
-            self._on_error(error)
-        except Exception:  # a broken GPU fails its own clean-up, and the thread must outlive that
-            logging.getLogger(__name__).exception("%s failed", self._thread.name)
-
-    def _next_job(self) -> Callable[[], None] | None:
+    def _next_job(self) -> _Job | None:
         with self._changed:
             self._changed.wait_for(lambda: self._job or self._stopping)
             job, self._job = self._job, None
             return None if self._stopping else job
+
+
+def _run(work: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
+    try:
+        work()
+    except Exception as error:
+        on_error(error)

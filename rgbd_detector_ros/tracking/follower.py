@@ -6,14 +6,16 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from rgbd_detector_ros.frames.bearings import Bearings
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.frames.stamps import JUMP_S
-from rgbd_detector_ros.frames.transforms import transformed
 from rgbd_detector_ros.geometry.ground import Ground
 from rgbd_detector_ros.inference.detections import Detections
 from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
+from rgbd_detector_ros.tracking.shapes import ShapeFilter
 from rgbd_detector_ros.tracking.tracker import Tracker
 
 _NOWHERE = Bearings()
@@ -24,6 +26,7 @@ class Follower:
 
     def __init__(self) -> None:
         self._tracker = Tracker()
+        self._shapes = ShapeFilter()
         self._ground: Ground | None = None
         self._stamp = -math.inf
         self._view: tuple = ()
@@ -41,12 +44,13 @@ class Follower:
         stopwatch: Stopwatch | None = None,
         **options: Any,
     ) -> Detections:
-        """`Detector.detect`, with `ids`. The stamp is in seconds."""
+        """`Detector.detect`, with `ids` and steadied `cuboids`. The stamp is in seconds."""
         if stamp < self._stamp - JUMP_S or self._view != (frame.size, rotation):
             self._tracker.forget()
             self._ground = None
         if bearings.fixed_frame != self._fixed_frame:
             self._tracker.forget_positions()
+            self._shapes = ShapeFilter()
         self._stamp, self._view = stamp, (frame.size, rotation)
         self._fixed_frame = bearings.fixed_frame
 
@@ -62,9 +66,9 @@ class Follower:
             **options,
         )
         self._ground = found.ground or self._ground
-        positions = found.positions
-        if bearings.pose is not None:
-            positions = transformed(positions, bearings.pose)
-        extents = found.cuboids.sizes.max(1)
-        ids = self._tracker.update(stamp, found.class_names, found.boxes, positions, extents)
-        return replace(found, ids=ids)
+        pose = np.eye(4) if bearings.pose is None else bearings.pose
+        placed = found.moved(pose)
+        extents = placed.cuboids.sizes.max(1)
+        ids = self._tracker.update(stamp, found.class_names, found.boxes, placed.positions, extents)
+        cuboids = self._shapes.update(stamp, ids, placed.positions, placed.cuboids)
+        return replace(found, ids=ids, cuboids=cuboids.moved(np.linalg.inv(pose)))

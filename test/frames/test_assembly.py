@@ -55,7 +55,10 @@ def test_k_is_for_raw_images_and_p_for_rectified_ones(colour):
 
 def test_intrinsics_follow_binning_the_region_of_interest_and_the_size(colour):
     assert colour.camera((640, 480)) == VGA_CAMERA
-    assert colour.camera((640, 240)).intrinsics == (525, 262.5, 319.5, 119.5)
+    with pytest.raises(InputError, match="another shape"):
+        colour.camera((1280, 720))
+    colour.info.binning_y = 2
+    assert colour.camera((320, 120)).intrinsics == (262.5, 131.25, 159.5, 59.5)
     colour.info.roi = RegionOfInterest(width=319, height=239)
     assert colour.camera((320, 240)).intrinsics == pytest.approx(COLOUR.intrinsics, rel=0.005)
     colour.info.roi = RegionOfInterest(x_offset=100, y_offset=40, width=200, height=100)

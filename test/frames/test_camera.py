@@ -42,7 +42,9 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, cause):
         Camera.load(tmp_path / "bad.json")
 
 
-@pytest.mark.parametrize("k", [[0] * 9, [1, 0, 0, 0, 1, 0, 0, 0, 1], [float("nan")] * 9])
+@pytest.mark.parametrize(
+    "k", [[0] * 9, [1, 0, 0, 0, 1, 0, 0, 0, 1], [float("nan")] * 9, [500] + [0] * 8]
+)
 def test_p_serves_when_k_is_unusable(k):
     assert Camera.from_matrices(640, 480, k, P) == CAMERA
     with pytest.raises(InputError, match="calibrate"):

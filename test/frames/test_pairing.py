@@ -69,8 +69,21 @@ def test_images_without_stamps_pair_by_arrival(depth_stamp, caplog):
 
 def test_depth_that_comes_too_late_does_not_turn_time_back():
     pairer = Pairer(0.05)
-    pairer.add_colour(1.0, "old", now=0)
+    pairer.add_colour(0.5, "oldest", now=0)
+    pairer.add_colour(1.0, "old", now=0.5)
     assert pairer.add_colour(2.0, "new", now=1) == ("new", None)
     assert pairer.add_depth(1.0, "old", now=1) is None
     assert pairer.add_colour(3.0, "next", now=2) is None
     assert pairer.add_depth(3.0, "next", now=2) == ("next", "next")
+
+
+def test_depth_that_is_late_pairs_but_stamps_far_apart_do_not():
+    assert play(Pairer(0.05), 60, depth_lag=17)[-30:] == [(frame, frame) for frame in range(30, 60)]
+    assert {depth for _, depth in play(Pairer(0.05), 60, skew=0.7)} == {None}
+
+
+def test_no_colour_image_is_given_twice():
+    pairer = Pairer(0.05)
+    pairer.add_colour(1.0, "first", now=0)
+    assert pairer.add_colour(2.0, "second", now=1) == ("second", None)
+    assert pairer.add_depth(2.0, "second", now=1) is None

@@ -113,16 +113,16 @@ def test_agrees_with_the_authors_matlab(real_data):
     assert np.abs(hha - reference).mean((0, 1)).max() <= 1
 
 
-@pytest.mark.parametrize("height", [0.3, 0.9, 1.7])
-def test_the_ground_is_steady_while_the_floor_leaves_the_view_and_returns(height):
+@pytest.mark.parametrize(("height", "top"), [(0.3, 2), (0.9, 2), (1.7, 1)])
+def test_the_ground_is_steady_while_the_floor_leaves_the_view_and_returns(height, top):
     random, ground, floorless = np.random.default_rng(0), None, 0
-    shelf = ((-2.2, 0, height), (2.6, 0.6 * height, height + 0.5))
+    shelf = ((-2.2, 0, 0.9 + height / 2), (2.6, top, 1.4 + height / 2))
     for pitch in [*range(50, -14, -4), *range(-14, 50, 4)]:
         depth, heights, up = render_room(CAMERA, height, pitch, 15, furniture=[shelf])
         floorless += heights.min() > 0.02
         depth += random.normal(0, 0.0015, depth.shape) * depth**2
         ground = estimate_ground(depth, CAMERA, previous=ground)
-        assert degrees_between(ground.up, up) < 2
+        assert degrees_between(ground.up, up) < 4  # a wall alone says nothing of roll
         assert ground.camera_height == pytest.approx(height, abs=0.04)
     assert floorless >= 2
     covered = estimate_ground(0 * depth, CAMERA, previous=ground)

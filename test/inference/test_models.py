@@ -56,7 +56,10 @@ def test_a_blank_wall_gives_nothing(model, colour):
 
 
 @pytest.mark.parametrize(("name", "test_set"), [("cmac", "nyu19_test"), ("rja", "voc2007 val")])
-def test_the_card_gives_the_models_score(real_data, name, test_set):
+def test_the_model_is_about_as_good_as_its_card(real_data, name, test_set):
+    """On a few frames, since the whole sets take minutes; benchmarks/accuracy.py scores those."""
     (card,) = (each for each in read_cards() if each.name == name)
-    scores = evaluate(Detector.load(name, "cpu"), Dataset.load(real_data / TEST_SETS[test_set]))
-    assert scores.ap50 == pytest.approx(card.ap50[test_set], abs=0.5)
+    dataset = Dataset.load(real_data / TEST_SETS[test_set])
+    few = dataset.subset(np.linspace(0, len(dataset.samples) - 1, 60).astype(int))
+    scores = evaluate(Detector.load(name, "cpu"), few)
+    assert scores.ap50 == pytest.approx(card.ap50[test_set], abs=8)

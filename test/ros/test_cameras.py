@@ -47,6 +47,12 @@ def test_compressed_transports_are_found_by_themselves(
         found = rig.detect((colour, depth, messages[2]))
         assert positions(found) == pytest.approx(expected.positions, abs=1e-3)
 
+        raw = rig.node.create_publisher(type(messages[0]), "rgb/image", 3)
+        rig.spin_until(raw.get_subscription_count)
+        assert rig.set("image_transport", "compressed").successful
+        # The CameraInfo came unlatched, before the change, and does not come again.
+        assert rig.detect((colour, depth, None))[0]["position"]
+
 
 def test_a_latched_camera_info_is_used_and_a_change_takes_effect(rig, messages, frame, detector):
     colour, depth, info = messages

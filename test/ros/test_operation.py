@@ -1,8 +1,11 @@
 """Changes, diagnostics and failures while the node runs, over real DDS."""
 
 import copy
+import os
+import signal
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -62,6 +65,19 @@ def test_compressed_pictures_show_the_same(rig, messages):
     raw, jpeg = (rig.detect(messages, name) for name in ("overlay", "overlay/compressed"))
     assert np.abs(decode_colour(raw).astype(int) - decode_colour(jpeg)).mean() < 6
     assert len(jpeg.data) < len(raw.data) / 8
+
+
+def test_detections_go_on_while_pictures_cannot_be_sent(rig, messages):
+    """A frozen relay stands in for one that waits on a slow link."""
+    rig.listen("attention")
+    rig.detect(messages, "attention")
+    lists = Path(f"/proc/{rig.process.pid}/task").glob("*/children")
+    (relay,) = (int(each) for path in lists for each in path.read_text().split())
+    os.kill(relay, signal.SIGSTOP)
+    for _ in range(3):
+        assert rig.detect(messages)
+    os.kill(relay, signal.SIGKILL)
+    assert rig.detect(messages, "attention").data
 
 
 def test_a_failed_model_change_leaves_the_old_one_running(rig, messages, tmp_path):

@@ -1,10 +1,10 @@
 import re
 import threading
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-import rclpy
 import yaml
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
@@ -13,7 +13,7 @@ from rgbd_detector_ros import InputError
 from rgbd_detector_ros.drawing.pictures import PICTURES
 from rgbd_detector_ros.names import class_name
 from rgbd_detector_ros.ros import presets
-from rgbd_detector_ros.ros.outputs import Outputs
+from rgbd_detector_ros.ros.painter import Painter
 from rgbd_detector_ros.ros.rig import private_node
 from rgbd_detector_ros.ros.settings import Settings
 from rgbd_detector_ros.ros.worker import NewestOnlyWorker
@@ -31,11 +31,11 @@ def test_the_worker_skips_to_the_newest_job_and_survives_a_failure():
         release.wait(10)
         raise RuntimeError("out of memory")
 
-    worker = NewestOnlyWorker("test", errors.append)
-    worker.submit(slow_then_failing)
+    worker = NewestOnlyWorker("test")
+    worker.submit(slow_then_failing, errors.append)
     assert started.wait(10)
-    worker.submit(lambda: skipped.append(True))
-    worker.submit(finished.set)
+    worker.submit(lambda: skipped.append(True), errors.append)
+    worker.submit(finished.set, errors.append)
     release.set()
     assert finished.wait(10)
     worker.stop()
@@ -47,15 +47,12 @@ def test_only_pictures_with_a_subscriber_are_drawn(monkeypatch):
     drawn = set()
     for name in PICTURES:
         monkeypatch.setitem(PICTURES, name, lambda *_, name=name: drawn.add(name))
-    with private_node("painter") as node:
-        outputs = Outputs(node)
-        outputs.publish_pictures(None, None, Header())
-        assert not drawn
+    with private_node("painter") as node, closing(Painter(node)) as painter:
+        painter.submit(None, None, Header(), print)
         node.create_subscription(Image, "~/attention", lambda _: None, 1)
-        executor = rclpy.executors.SingleThreadedExecutor(context=node.context)
         for _ in range(10):
-            rclpy.spin_once(node, executor=executor, timeout_sec=0.05)
-            outputs.publish_pictures(None, None, Header())
+            painter.submit(None, None, Header(), print)
+            time.sleep(0.05)
     assert drawn == {"attention"}
 
 
@@ -78,6 +75,8 @@ def test_an_unknown_camera_gets_its_topics_named():
     assert arguments["depth_topic"] == "/arm/aligned_depth_to_color/image_raw"
     assert presets.recognise(["/web/image"]) == [{"camera": "colour", "rgb_topic": "/web/image"}]
     assert presets.recognise(topics[::2]) == []
+    (arguments,) = presets.recognise(["/depth_cam/rgb/image", "/depth_cam/depth/image"])
+    assert arguments["rgb_topic"] == "/depth_cam/rgb/image"
 
 
 def test_launch_arguments_win_over_the_preset_and_the_file():
@@ -112,6 +111,7 @@ def test_the_example_parameters_and_the_rviz_layout_name_what_exists(detector):
 
 def table(heading):
     section = (ROOT / "docs/node.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    section = next(each for each in section.split("\n\n") if each.strip().startswith("|"))
     return [row.strip("| ").split(" | ") for row in section.splitlines() if row.startswith("| `")]
 
 
@@ -144,7 +144,9 @@ def test_the_manuals_topics_are_the_running_nodes(rig):
         def running(query=query):
             return {
                 (topic, kinds[0].replace("/msg", ""))
-                for topic, kinds in query("rgbd_detector", namespace)
+                for name in ("rgbd_detector", "rgbd_detector_pictures")
+                if (name, namespace) in node.get_node_names_and_namespaces()
+                for topic, kinds in query(name, namespace)
                 if not topic.endswith(("/rosout", "_events", "/transition_event"))
             }
 
@@ -161,3 +163,13 @@ def test_the_launch_file_loads():
         str(ROOT / "launch/detector.launch.py")
     )
     assert {"camera", "rviz", "model"} <= {each.name for each in description.get_launch_arguments()}
+
+
+def test_a_stuck_job_is_seen_and_does_not_hold_up_a_stop(monkeypatch):
+    monkeypatch.setattr("rgbd_detector_ros.ros.worker.STUCK_S", 0)
+    worker, started, release = NewestOnlyWorker("test"), threading.Event(), threading.Event()
+    worker.submit(lambda: (started.set(), release.wait(60)), print)
+    assert started.wait(10)
+    worker.stop()
+    assert worker.busy_for() > 0
+    release.set()

@@ -91,3 +91,10 @@ def test_up_and_height_come_from_tf(rig, messages, frame, detector, link):
     scores = [each.results[0].hypothesis.score for each in found.detections]
     assert scores == pytest.approx(expected.scores, abs=1e-4)
     assert unpacked(found)[1][:, 2, 2] == pytest.approx(1)
+
+
+def test_the_fixed_frame_can_be_named_or_refused(rig, messages):
+    assert rig.set("fixed_frame", "mars").successful
+    assert rig.diagnose(messages, "change fixed_frame")[0] == 1
+    assert rig.set("fixed_frame", "none").successful
+    assert rig.diagnose(messages, "detecting")[0] == 0

@@ -1,16 +1,22 @@
+from collections import defaultdict
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
+from rgbd_detector_ros import Camera
 from rgbd_detector_ros.frames.bearings import Bearings
+from rgbd_detector_ros.frames.files import find_images, read_frame
 from rgbd_detector_ros.frames.frame import Frame
+from rgbd_detector_ros.geometry.cuboids import Cuboids
 from rgbd_detector_ros.geometry.ground import Ground
 from rgbd_detector_ros.geometry.patches import sample_patches
 from rgbd_detector_ros.geometry.synthetic import VGA_CAMERA, render_room
 from rgbd_detector_ros.inference.locating import locate
 from rgbd_detector_ros.tracking.follower import Follower
+from rgbd_detector_ros.tracking.shapes import ShapeFilter
 from rgbd_detector_ros.tracking.tracker import MEMORY_S, Tracker
 
 CAMERA = VGA_CAMERA.resized(160, 120)
@@ -95,3 +101,31 @@ def test_with_the_cameras_pose_ids_survive_a_sudden_turn(detector, sample):
         for stamp, each, pose in ((1, found, np.eye(4)), (1.2, after, turned))
     ]
     assert ids[0] == ids[1]
+
+
+def test_a_boxs_shape_is_steadied_across_a_quarter_turn_while_it_moves_freely():
+    shapes = ShapeFilter()
+    for step in range(30):
+        sign, position = (-1) ** step, np.array([[step / 10, 0, 0]])
+        axes = Rotation.from_euler("z", 42 * sign, degrees=True).as_matrix()
+        size = np.array([[0.4, 1, 0.7] if sign > 0 else [1, 0.4, 0.9]])
+        box = shapes.update(
+            step / 30, [7], position, Cuboids(position + 0.1 * sign, axes[None], size)
+        )
+    assert box.centres == pytest.approx(position, abs=0.01)
+    assert box.sizes[0] == pytest.approx([1, 0.4, 0.8], abs=0.01)
+    assert Rotation.from_matrix(box.axes[0]).as_rotvec(degrees=True) == pytest.approx(
+        [0, 0, -45], abs=1
+    )
+
+
+def test_objects_in_a_real_clip_keep_their_ids_and_places(detector, real_data):
+    clip, follower, places = real_data / "kitchen_clip", Follower(), defaultdict(list)
+    for number, (rgb, depth) in enumerate(find_images(clip / "rgb", clip / "depth")[::3]):
+        frame = read_frame(rgb, depth, Camera.load(clip / "camera.json"))
+        found = follower.follow(detector, frame, number / 5)
+        in_world = found.moved(np.loadtxt(clip / f"pose/{rgb.stem}.txt")).positions
+        for track, place in zip(found.ids, in_world, strict=True):
+            places[track].append(place)
+    whole = np.array([each for each in places.values() if len(each) == 10])
+    assert np.sum(np.linalg.norm(whole - whole.mean(1, keepdims=True), axis=2).max(1) < 0.05) >= 3

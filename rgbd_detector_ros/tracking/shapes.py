@@ -1,0 +1,62 @@
+"""Steadies each track's 3D box. Its position is left as measured, so the box does not lag."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rgbd_detector_ros.geometry.cuboids import Cuboids
+from rgbd_detector_ros.tracking.tracker import MEMORY_S
+
+_SETTLING_S = 0.7
+
+
+class _Shape(NamedTuple):
+    stamp: float
+    weight: float
+    """How many measurements it is worth."""
+    offset: np.ndarray
+    """From the position to the box's centre."""
+    axes: np.ndarray
+    size: np.ndarray
+
+
+class ShapeFilter:
+    """A fading mean, in a frame in which still objects stay still."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[int, _Shape] = {}
+
+    def update(self, stamp: float, ids: list[int], positions: np.ndarray, seen: Cuboids) -> Cuboids:
+        shapes = {n: old for n, old in self._shapes.items() if abs(stamp - old.stamp) <= MEMORY_S}
+        centres, axes, sizes = (each.copy() for each in seen)
+        for index in np.flatnonzero(np.isfinite(centres[:, 0])):
+            shape = _Shape(
+                stamp, 1, centres[index] - positions[index], *(each[index] for each in seen[1:])
+            )
+            if ids[index] in shapes:
+                shape = _blended(shapes[ids[index]], shape)
+            shapes[ids[index]] = shape
+            centres[index] = positions[index] + shape.offset
+            axes[index], sizes[index] = shape.axes, shape.size
+        self._shapes = shapes
+        return Cuboids(centres, axes, sizes)
+
+
+def _blended(old: _Shape, new: _Shape) -> _Shape:
+    weight = 1 + old.weight * math.exp(-abs(new.stamp - old.stamp) / _SETTLING_S)
+    kept = 1 - 1 / weight
+    # A box turned by a quarter, with its sides swapped, is the same box.
+    ahead, left, _ = old.axes[:, 0] @ new.axes
+    quarters, yaw = divmod(math.atan2(left, ahead) + math.pi / 4, math.pi / 2)
+    old_size = old.size[[1, 0, 2]] if quarters % 2 else old.size
+    cos, sin = math.cos(kept * (yaw - math.pi / 4)), math.sin(kept * (yaw - math.pi / 4))
+    return _Shape(
+        new.stamp,
+        weight,
+        new.offset + kept * (old.offset - new.offset),
+        new.axes @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]),
+        new.size + kept * (old_size - new.size),
+    )
