@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 # Pitch is positive looking down. A wall seen at pitch p looks like a floor seen at p + 90 degrees,
 # so only a range of 90 degrees can be told apart from the image.
 _STARTING_PITCHES = (0.0, 22.0, 45.0, 68.0)
 _PITCH_RANGE = (-17.0, 78.0)
 _MAX_ROLL = 35.0
-_LEVEL_PRIOR, _LAST_PRIOR = 0.002, 0.1
+_LEVEL_PRIOR, _LAST_PRIOR, _ROLL_PRIOR = 0.002, 0.03, 0.02
 _COARSE_TOLERANCES, _FINE_TOLERANCES = (25, 20, 15, 10), (15, 10, 6, 6)
 _AGREEMENT, _LOYALTY = 2.0, 1.1
 
@@ -42,7 +43,11 @@ def estimate_up(normals: np.ndarray, previous: np.ndarray | None = None) -> np.n
         up = _refine(ups[best][None], normals, _FINE_TOLERANCES, _LEVEL_PRIOR)[0]
     if previous is None or (len(normals) and up @ previous > np.cos(np.radians(_AGREEMENT))):
         return up
-    kept = _refine(previous[None], normals, _COARSE_TOLERANCES + _FINE_TOLERANCES, _LAST_PRIOR)
+    # Before a lone wall, a change of pitch must not be taken for one of roll.
+    sideways = (1, 0, 0) - previous[0] * previous
+    stiffness = _ROLL_PRIOR * len(normals) * np.outer(sideways, sideways)
+    tolerances = _COARSE_TOLERANCES + _FINE_TOLERANCES
+    kept = _refine(previous[None], normals, tolerances, _LAST_PRIOR, stiffness)
     explained = np.sum(_sort_surfaces(kept, normals, 10))
     loyal = _plausible(kept)[0] and _LOYALTY * explained >= floors[best] + walls[best]
     return kept[0] if loyal else up
@@ -55,13 +60,17 @@ def _plausible(ups: np.ndarray) -> np.ndarray:
 
 
 def _refine(
-    ups: np.ndarray, normals: np.ndarray, tolerances: Sequence[float], level_prior: float
+    ups: np.ndarray,
+    normals: np.ndarray,
+    tolerances: Sequence[float],
+    level_prior: float,
+    stiffness: ArrayLike = 0,
 ) -> np.ndarray:
     """Turn each of ups [S, 3] to be most parallel to its floors and most square to its walls."""
     scatter = (normals[:, :, None] * normals[:, None, :]).reshape(-1, 9)
     for tolerance in tolerances:
         floors, walls = _sort_surfaces(ups, normals, tolerance)
-        cost = ((walls.astype(np.float32) - floors) @ scatter).reshape(-1, 3, 3)
+        cost = ((walls.astype(np.float32) - floors) @ scatter).reshape(-1, 3, 3) + stiffness
         # What the surfaces leave open (one wall says nothing of roll) stays as it was.
         cost = cost - (level_prior * len(normals) + 1e-3) * ups[:, :, None] * ups[:, None, :]
         best = np.linalg.eigh(cost)[1][:, :, 0]

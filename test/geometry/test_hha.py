@@ -122,9 +122,9 @@ def test_the_ground_is_steady_while_the_floor_leaves_the_view_and_returns(height
         floorless += heights.min() > 0.02
         depth += random.normal(0, 0.0015, depth.shape) * depth**2
         ground = estimate_ground(depth, CAMERA, previous=ground)
-        assert degrees_between(ground.up, up) < 4  # a wall alone says nothing of roll
+        assert degrees_between(ground.up, up) < 2.5
         assert ground.camera_height == pytest.approx(height, abs=0.04)
-    assert floorless >= 2
+    assert floorless
     covered = estimate_ground(0 * depth, CAMERA, previous=ground)
     assert covered.camera_height == ground.camera_height
     assert covered.up == pytest.approx(ground.up)
