@@ -40,7 +40,7 @@ setup(
     ],
     package_dir={"rgbd_detector_models": "models", "rgbd_detector_training": "training"},
     package_data={
-        NAME: ["py.typed", "ros/cameras.yaml", "ros/fastdds.xml"],
+        NAME: ["py.typed", "bags/vision_msgs/*", "ros/cameras.yaml", "ros/fastdds.xml"],
         "rgbd_detector_models": ["*.safetensors", "*.md", "parts/*"],
         "rgbd_detector_training": ["recipes/*.yaml"],
     },

@@ -2,3 +2,4 @@
 
 MODEL = "cmac"
 SCORE_THRESHOLD = 0.4
+MAX_SKEW_S = 0.05

@@ -1,5 +1,6 @@
 """The one error that users are meant to see."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,3 +16,8 @@ def blame(source: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+
+
+def kind_of(message: str) -> str:
+    """The cause without its numbers, which is the same for repeats of one fault."""
+    return re.sub(r"[-+.\d]+", "", message.partition(";")[0])

@@ -25,7 +25,7 @@ class _Image(BaseModel):
     id: int
     file_name: str
     depth_file_name: str | None = None
-    camera_file_name: str = "camera.json"
+    camera_file_name: str | None = None
 
 
 class _Annotation(BaseModel):
@@ -93,7 +93,7 @@ class Dataset:
         load_camera = cache(Camera.load)
         samples = []
         for image, depth in zip(coco.images, depths, strict=True):
-            camera = load_camera(_existing(root, image.camera_file_name)) if depth else None
+            camera = load_camera(_camera_file(image, root)) if depth else None
             labelled = by_image[image.id]
             boxes = np.array([each.bbox for each in labelled], np.float32).reshape(-1, 4)
             boxes[:, 2:] += boxes[:, :2]
@@ -180,6 +180,14 @@ def _depth_files(coco: _CocoFile, root: Path) -> list[Path | None]:
         else by_stem.get(PureWindowsPath(image.file_name).stem)
         for image in coco.images
     ]
+
+
+def _camera_file(image: _Image, root: Path) -> Path:
+    """Labelling tools drop `camera_file_name` too, so the image's stem may start with it."""
+    by_stem = root / "cameras" / f"{PureWindowsPath(image.file_name).stem.rpartition('_')[0]}.json"
+    if image.camera_file_name is None and by_stem.is_file():
+        return by_stem
+    return _existing(root, image.camera_file_name or "camera.json")
 
 
 def _existing(root: Path, name: str) -> Path:

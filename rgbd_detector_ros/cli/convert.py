@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-Out = Annotated[Path, Option(help="A new or empty folder for the data set.")]
+from rgbd_detector_ros.cli.options import NewDataset
+
 RawDepth = Annotated[
     bool, Option("--raw-depth", help="Take the sensor's depth, with holes, not the filled one.")
 ]
@@ -18,7 +19,7 @@ def nyuv2(
     source: Annotated[
         Path, Argument(help="The folder with nyu_depth_v2_labeled.mat and splits.mat.")
     ],
-    out: Out,
+    out: NewDataset,
     raw_depth: RawDepth = False,
 ) -> None:
     """NYU Depth V2, with 19 and with 33 classes."""
@@ -33,7 +34,7 @@ def sunrgbd(
     source: Annotated[
         Path, Argument(help="The folder with SUNRGBD/, SUNRGBDtoolbox/ and SUNRGBDMeta2DBB_v2.mat.")
     ],
-    out: Out,
+    out: NewDataset,
     raw_depth: RawDepth = False,
 ) -> None:
     """SUN RGB-D, with its 19 detection classes."""
@@ -45,7 +46,8 @@ def sunrgbd(
 
 @app.command()
 def voc(
-    source: Annotated[Path, Argument(help="VOCdevkit, with VOC2007, VOC2012 or both.")], out: Out
+    source: Annotated[Path, Argument(help="VOCdevkit, with VOC2007, VOC2012 or both.")],
+    out: NewDataset,
 ) -> None:
     """PASCAL VOC 2007 and 2012."""
     from rgbd_detector_training.converters.voc import convert

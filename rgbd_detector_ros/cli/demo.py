@@ -24,7 +24,7 @@ def demo(
     from rgbd_detector_ros.frames.files import write_picture
     from rgbd_detector_ros.frames.sample import motorcycle
     from rgbd_detector_ros.inference.weights import Weights
-    from rgbd_detector_ros.ros.messages import read_detections
+    from rgbd_detector_ros.messages.vision import read_detections
     from rgbd_detector_ros.ros.rig import camera_messages, start_rig
 
     with_depth = Weights.load(model).description.architecture.depth is not None

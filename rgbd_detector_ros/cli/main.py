@@ -9,6 +9,7 @@ import typer
 
 from rgbd_detector_ros.cli import (
     ablate,
+    bag,
     bench,
     convert,
     demo,
@@ -52,6 +53,7 @@ for command in (
     bench.bench,
 ):
     app.command()(command)
+app.add_typer(bag.app, name="bag")
 app.add_typer(convert.app, name="convert")
 
 

@@ -21,3 +21,10 @@ Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in detection.epochs=5."),
 ]
+NewDataset = Annotated[Path, Option(help="A new or empty folder for the data set.")]
+CameraFile = Annotated[
+    Path | None, Option(help="The colour camera's camera.json, or a ROS camera_info YAML.")
+]
+RgbTopic = Annotated[str | None, Option(help="A bag's colour topic, where it has several cameras.")]
+DepthTopic = Annotated[str | None, Option(help="A bag's depth topic.")]
+DepthTimeOffset = Annotated[float, Option(help="Seconds added to a bag's depth stamps.")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +9,10 @@ import numpy as np
 from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.decoding import decode_depth
+from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.frames.registration import register
 from rgbd_detector_ros.frames.stamps import seconds
+from rgbd_detector_ros.frames.topic_names import is_rectified
 from rgbd_detector_ros.frames.transforms import TransformBuffer, frame_name
 
 _SAME_VIEW = 0.005  # of the image's side
@@ -48,8 +49,22 @@ class Published(NamedTuple):
             return Camera.from_info(self.info, size, is_rectified(self.topic))
 
 
-def is_rectified(topic: str) -> bool:
-    return "rect" in re.split("[/_]", topic)
+def with_depth(
+    frame: Frame,
+    colour: Published,
+    depth: Published,
+    calibration: Camera | None,
+    transforms: TransformBuffer,
+    baseline: float = 0,
+) -> Frame:
+    """The decoded colour `frame`, completed. A calibration takes the place of its CameraInfo."""
+    try:
+        camera = calibration.of_image(frame.size) if calibration else colour.camera(frame.size)
+    except InputError as error:
+        raise InputError(f"{error}, or set camera_file (--camera for a bag)") from error
+    metres = registered_depth(depth, colour, camera, transforms, baseline)
+    with blame(depth.topic):
+        return Frame(frame.rgb, metres, camera)
 
 
 def registered_depth(

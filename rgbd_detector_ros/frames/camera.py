@@ -122,6 +122,14 @@ class Camera:
         units = float(fields.get("depth_units_per_metre", MILLIMETRES))
         return cls(width, height, fx, fy, cx, cy, units, Lens.named(*distortion))
 
+    def as_json(self) -> dict[str, object]:
+        """What `load` reads."""
+        fields = {name: value for name, value in vars(self).items() if name != "lens"}
+        if self.lens is None:
+            return fields
+        model = "equidistant" if self.lens.fisheye else "rational_polynomial"
+        return fields | {"distortion_model": model, "d": self.lens.coefficients}
+
     @property
     def intrinsics(self) -> tuple[float, float, float, float]:
         return self.fx, self.fy, self.cx, self.cy

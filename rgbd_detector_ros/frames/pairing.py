@@ -75,6 +75,7 @@ class Pairer(Generic[Image]):
         self, max_skew: float, depth_time_offset: float = 0, patience: float = PATIENCE_S
     ) -> None:
         """The offset is added to depth's stamps. Without patience, colour never waits."""
+        self.pairs = 0
         self._max_skew = max_skew
         self._patience = patience
         self._colour, self._depth = _Stream(), _Stream(depth_time_offset)
@@ -132,4 +133,5 @@ class Pairer(Generic[Image]):
         ):  # it, or a newer one, has gone ahead without its depth
             return None
         self._last_given = colour.number
+        self.pairs += 1
         return colour.image, depth.image

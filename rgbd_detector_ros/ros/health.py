@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-import re
 import threading
 import time
 from collections import Counter, defaultdict, deque
 from statistics import median
 from typing import NamedTuple
+
+from rgbd_detector_ros.errors import kind_of
 
 COUNTS = ("frames published", "frames dropped", "frames refused", "frames failed", "depth refused")
 STREAMS = ("colour", "depth", "detections")
@@ -79,7 +80,7 @@ class Health:
         return figures
 
     def _complain(self, level: int, text: str, error: Exception | None = None) -> None:
-        kind, now = re.sub(r"[-+.\d]+", "", text.partition(";")[0]), time.monotonic()
+        kind, now = kind_of(text), time.monotonic()
         with self._lock:
             self._complaints = {
                 key: each

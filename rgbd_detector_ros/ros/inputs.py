@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 from rclpy.node import Node
 
 from rgbd_detector_ros.errors import InputError, blame
-from rgbd_detector_ros.frames.assembly import Published, is_rectified, registered_depth
+from rgbd_detector_ros.frames.assembly import Published, with_depth
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.decoding import decode_colour
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.frames.pairing import PATIENCE_S, Pairer
 from rgbd_detector_ros.frames.stamps import seconds
+from rgbd_detector_ros.frames.topic_names import is_rectified
 from rgbd_detector_ros.frames.transforms import TransformBuffer
 from rgbd_detector_ros.ros.health import Health
 from rgbd_detector_ros.ros.settings import Settings
@@ -86,7 +87,7 @@ class CameraInputs:
         settings: Settings,
         calibration: Camera | None,
         infos: dict[str, Any],
-        with_depth: bool,
+        uses_depth: bool,
         transforms: TransformBuffer,
         health: Health,
         on_images: Callable[[Received, Received | None], None],
@@ -100,14 +101,14 @@ class CameraInputs:
         self._on_images = on_images
         self._started, self._grace_ends = time.monotonic(), math.inf
         self._pairer: Pairer[Received] = Pairer(
-            settings.max_skew, settings.depth_time_offset, PATIENCE_S if with_depth else 0
+            settings.max_skew, settings.depth_time_offset, PATIENCE_S if uses_depth else 0
         )
         transport = settings.image_transport
         self._depth = (
-            _Stream(node, "depth", transport, infos, self._on_depth) if with_depth else None
+            _Stream(node, "depth", transport, infos, self._on_depth) if uses_depth else None
         )
         self._colour = _Stream(
-            node, "rgb", transport, infos if with_depth else None, self._on_colour
+            node, "rgb", transport, infos if uses_depth else None, self._on_colour
         )
         self._subscriptions = [
             each
@@ -157,18 +158,8 @@ class CameraInputs:
     def _with_depth(self, frame: Frame, colour: Received, depth: Received) -> Frame:
         assert self._depth is not None
         seen, measured = self._colour.published(colour), self._depth.published(depth)
-        try:
-            camera = (
-                self._calibration.of_image(frame.size)
-                if self._calibration
-                else seen.camera(frame.size)
-            )
-        except InputError as error:
-            raise InputError(f"{error}, or set camera_file") from error
         baseline = self._settings.depth_baseline
-        metres = registered_depth(measured, seen, camera, self._transforms, baseline)
-        with blame(measured.topic):
-            return Frame(frame.rgb, metres, camera)
+        return with_depth(frame, seen, measured, self._calibration, self._transforms, baseline)
 
     def _on_colour(self, image: Received) -> None:
         self._health.tick("colour")

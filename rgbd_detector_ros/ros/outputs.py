@@ -13,9 +13,10 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from rgbd_detector_ros.inference.detections import Detections
-from rgbd_detector_ros.ros import messages
+from rgbd_detector_ros.messages import vision
+from rgbd_detector_ros.messages.markers import markers_message, no_markers
 from rgbd_detector_ros.ros.health import Health
-from rgbd_detector_ros.ros.markers import markers_message, no_markers
+from rgbd_detector_ros.ros.kinds import KINDS
 from rgbd_detector_ros.ros.painter import Painter
 from rgbd_detector_ros.ros.reporting import diagnostics_message
 
@@ -46,23 +47,23 @@ class Outputs:
 
     def publish_labels(self, classes: Sequence[str], threshold: float) -> None:
         header = Header(stamp=self._node.get_clock().now().to_msg())
-        message = messages.label_info_message(classes, threshold, header)
+        message = vision.label_info_message(KINDS, classes, threshold, header)
         self._publishers["~/label_info"].publish(message)
 
     def publish_diagnostics(self, health: Health, hardware: str) -> None:
         self._publishers["/diagnostics"].publish(diagnostics_message(self._node, health, hardware))
 
     def publish_detections(self, found: Detections, header: Header) -> None:
-        self._publishers["~/detections"].publish(messages.detections_message(found, header))
+        self._publishers["~/detections"].publish(vision.detections_message(KINDS, found, header))
 
     def publish_3d(self, found: Detections, header: Header) -> None:
         if publisher := self._wanted("~/detections_3d"):
-            publisher.publish(messages.detections_3d_message(found, header))
+            publisher.publish(vision.detections_3d_message(KINDS, found, header))
         if publisher := self._wanted("~/markers"):
-            publisher.publish(markers_message(found, header))
+            publisher.publish(markers_message(KINDS, found, header))
 
     def delete_markers(self) -> None:
-        self._publishers["~/markers"].publish(no_markers())
+        self._publishers["~/markers"].publish(no_markers(KINDS))
 
     def _wanted(self, topic: str) -> Publisher | None:
         publisher = self._publishers[topic]

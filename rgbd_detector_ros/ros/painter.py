@@ -11,8 +11,9 @@ from std_msgs.msg import Header
 from rgbd_detector_ros.drawing.pictures import PICTURES
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.inference.detections import Detections
+from rgbd_detector_ros.messages.vision import jpeg_message
 from rgbd_detector_ros.ros.bridge import image_message
-from rgbd_detector_ros.ros.messages import jpeg_message
+from rgbd_detector_ros.ros.kinds import KINDS
 from rgbd_detector_ros.ros.relay import Relay
 from rgbd_detector_ros.ros.worker import NewestOnlyWorker
 
@@ -43,6 +44,6 @@ class Painter:
             raw, compressed = f"~/{name}", f"~/{name}/compressed"
             if wanted & {raw, compressed} and (picture := draw(frame, found)) is not None:
                 if compressed in wanted:
-                    self._relay.publish(compressed, jpeg_message(picture, header))
+                    self._relay.publish(compressed, jpeg_message(KINDS, picture, header))
                 if raw in wanted:
                     self._relay.publish(raw, image_message(picture, "rgb8", header))

@@ -13,6 +13,12 @@ from pathlib import Path
 import yaml
 
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.frames.topic_names import (
+    camera_info_beside,
+    depth_for,
+    is_infrared,
+    raw_topic,
+)
 
 TOPIC_ARGUMENTS = {
     "rgb_topic": "rgb/image",
@@ -50,14 +56,6 @@ PRESETS = {
         Path(__file__).with_name("cameras.yaml").read_bytes()
     ).items()
 }
-
-
-def raw_topic(topic: str) -> str:
-    return re.sub("/compressed(Depth)?$", "", topic)
-
-
-def camera_info_beside(topic: str) -> str:
-    return re.sub("[^/]*$", "camera_info", raw_topic(topic), count=1)
 
 
 def remappings(arguments: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -113,20 +111,13 @@ def recognise(image_topics: Collection[str]) -> list[dict[str, str]]:
         for name, preset in PRESETS.items()
         if {preset.rgb_topic, preset.depth_topic} - {""} <= set(topics)
     ]
-    colours = [
-        each for each in topics if each not in depths and not re.search(r"[/_](ir\b|infra)", each)
-    ]
+    colours = [each for each in topics if each not in depths and not is_infrared(each)]
     if fitting or not colours:
         return fitting
     rgb = max(colours, key=lambda each: bool(re.search("colou?r|rgb", each)))
-    if not depths:
-        return [{"camera": "colour", "rgb_topic": rgb}]
-
-    def suitability(depth: str) -> tuple[bool, bool]:
-        beside = depth.split("/")[1] == rgb.split("/")[1]
-        return beside, bool(re.search("aligned|registered|to_rgb", depth))
-
-    return [{"camera": "realsense", "rgb_topic": rgb, "depth_topic": max(depths, key=suitability)}]
+    if depth := depth_for(rgb, depths):
+        return [{"camera": "realsense", "rgb_topic": rgb, "depth_topic": depth}]
+    return [{"camera": "colour", "rgb_topic": rgb}]
 
 
 def _preset(arguments: Mapping[str, str]) -> Preset:

@@ -12,7 +12,7 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from rgbd_detector_ros.defaults import MODEL, SCORE_THRESHOLD
+from rgbd_detector_ros.defaults import MAX_SKEW_S, MODEL, SCORE_THRESHOLD
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.rotation import Rotation
 
@@ -55,7 +55,7 @@ class Settings(BaseModel):
     )
     camera_file: str = Field("", description="A calibration file to use in place of CameraInfo.")
     max_skew: float = Field(
-        0.05, ge=0, le=1, description="The most seconds between the stamps of a pair."
+        MAX_SKEW_S, ge=0, le=1, description="The most seconds between the stamps of a pair."
     )
     depth_time_offset: float = Field(
         0.0, ge=-1e10, le=1e10, description="Seconds added to depth's stamps before pairing."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
-from rgbd_detector_ros.ros.presets import camera_info_beside, raw_topic
+from rgbd_detector_ros.frames.topic_names import camera_info_beside, raw_topic
 from rgbd_detector_ros.ros.subscription import Source
 
 _IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}

@@ -11,8 +11,8 @@ from rgbd_detector_ros import Camera
 from rgbd_detector_ros.frames.decoding import decode_depth
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.frames.registration import register
+from rgbd_detector_ros.messages.vision import read_detections
 from rgbd_detector_ros.ros import presets
-from rgbd_detector_ros.ros.messages import read_detections
 from rgbd_detector_ros.ros.outputs import LATCHED
 from rgbd_detector_ros.ros.rig import OPTICAL_FRAME, camera_messages, start_rig
 

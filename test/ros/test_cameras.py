@@ -17,8 +17,8 @@ from rgbd_detector_ros import Camera
 from rgbd_detector_ros.frames.decoding import decode_colour, decode_depth
 from rgbd_detector_ros.frames.lens import Lens
 from rgbd_detector_ros.frames.registration import register
+from rgbd_detector_ros.messages.vision import read_detections
 from rgbd_detector_ros.ros import presets
-from rgbd_detector_ros.ros.messages import read_detections
 from rgbd_detector_ros.ros.outputs import LATCHED
 
 
@@ -147,7 +147,7 @@ def d435(real_data):
         )
         poses.append(pose)
     images = decode_colour(first["Color_0/image/data"]), decode_depth(first["Depth_0/image/data"])
-    return *images, *cameras, np.linalg.inv(poses[0]) @ poses[1]
+    return *images, *cameras, poses[0] @ np.linalg.inv(poses[1])
 
 
 @pytest.mark.parametrize("source", ["d435", "imitation"])

@@ -7,7 +7,7 @@ import logging
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -65,17 +65,22 @@ class Writer:
         return name
 
     def default_camera(self, camera: Camera) -> None:
-        self._json("camera.json", asdict(camera))
+        self._json("camera.json", camera.as_json())
+
+    def named_camera(self, stem: str, camera: Camera) -> str:
+        self._json(name := f"cameras/{stem}.json", camera.as_json())
+        return name
 
     def frame_camera(self, camera: Camera) -> str:
         """Frames with the same intrinsics share a file."""
         if camera not in self._camera_files:
-            self._camera_files[camera] = f"cameras/{len(self._camera_files) + 1:04}.json"
-            self._json(self._camera_files[camera], asdict(camera))
+            self._camera_files[camera] = self.named_camera(
+                f"{len(self._camera_files) + 1:04}", camera
+            )
         return self._camera_files[camera]
 
     def annotations(
-        self, name: str, classes: Sequence[str], images: Sequence[LabelledImage]
+        self, name: str, classes: Sequence[str], images: Sequence[LabelledImage], about: str = ""
     ) -> None:
         """COCO JSON, with the labels that are of these classes."""
         ids = {each: number for number, each in enumerate(classes, 1)}
@@ -84,6 +89,7 @@ class Writer:
         if dropped := len(labels) - len(annotations):
             _log.warning("%s: left out %d boxes with no area inside their image", name, dropped)
         coco = {
+            "info": {"description": about},
             "images": [
                 {"id": image.id, **image.files, "width": image.size[0], "height": image.size[1]}
                 for image in images

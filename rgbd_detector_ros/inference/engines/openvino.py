@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-import rgbd_detector_ros
 from rgbd_detector_ros.cache import cached_folder, file_hash
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
 from rgbd_detector_ros.inference.memory import free_memory
@@ -114,5 +113,5 @@ def _convert(weights: Weights, int8: bool, folder: Path) -> None:
 
 def _source_fingerprint() -> list[str]:
     """An engine is stale once the code that it was traced from changes."""
-    package = Path(rgbd_detector_ros.__file__).parent
+    package = Path(__file__).parents[2]
     return [file_hash(path) for each in _DEFINING_SOURCES for path in sorted(package.glob(each))]

@@ -1,0 +1,75 @@
+"""Reads from the front of files whose recorder was killed, which rosbags refuses to open.
+
+Each scanner raises where the damage starts.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO
+
+from mcap import records
+from mcap.stream_reader import StreamReader
+from rosbags.rosbag1 import reader as ros1
+
+Entry = tuple[str, str, int, bytes]
+"""The topic, the type, the time of recording in nanoseconds, and the serialised message."""
+
+
+def _scan_mcap(path: Path) -> Iterator[Entry]:
+    kinds, channels = {0: ""}, {}
+    with path.open("rb") as file:
+        for record in StreamReader(file).records:
+            if isinstance(record, records.Schema):
+                kinds[record.id] = record.name
+            elif isinstance(record, records.Channel):
+                channels[record.id] = record.topic, kinds[record.schema_id]
+            elif isinstance(record, records.Message):
+                yield *channels[record.channel_id], record.log_time, record.data
+
+
+def _scan_sqlite(path: Path) -> Iterator[Entry]:
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as database:
+        database.execute("PRAGMA writable_schema = ON")  # which accepts a file that is too short
+        topics = {row[0]: row[1:] for row in database.execute("SELECT id, name, type FROM topics")}
+        for topic, time, data in database.execute("SELECT topic_id, timestamp, data FROM messages"):
+            yield *topics[topic], time, data
+
+
+def _scan_ros1(path: Path) -> Iterator[Entry]:
+    with path.open("rb") as file:
+        if not file.readline(20).startswith(b"#ROSBAG V2.0"):
+            raise ValueError("no ROS 1 bag")
+        yield from _ros1_records(file, path.stat().st_size, {})
+
+
+def _ros1_records(file: BinaryIO, end: int, topics: dict[int, tuple[str, str]]) -> Iterator[Entry]:
+    while file.tell() < end:
+        header = ros1.Header.read(file)
+        kind = header.get_uint8("op")
+        if kind == ros1.RecordType.CONNECTION:
+            package, _, name = ros1.Header.read(file).get_string("type").partition("/")
+            topic = ros1.normalize(header.get_string("topic"))
+            topics[header.get_uint32("conn")] = topic, f"{package}/msg/{name}"
+            continue
+        size = ros1.read_uint32(file)
+        if kind == ros1.RecordType.CHUNK and header.get_string("compression") == "none":
+            continue  # its records follow, also where its size was never filled in
+        data = ros1.read_bytes(file, min(size, end + 1))
+        if kind == ros1.RecordType.CHUNK:
+            data = ros1.decompressors[header.get_string("compression")](data)
+            yield from _ros1_records(BytesIO(data), len(data), topics)
+        elif kind == ros1.RecordType.MSGDATA:
+            yield *topics[header.get_uint32("conn")], header.get_time("time"), data
+
+
+SCANNERS: dict[str, Callable[[Path], Iterator[Entry]]] = {
+    ".mcap": _scan_mcap,
+    ".db3": _scan_sqlite,
+    ".bag": _scan_ros1,
+    ".active": _scan_ros1,
+}

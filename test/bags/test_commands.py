@@ -1,0 +1,103 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+from rclpy.serialization import deserialize_message
+from rosbags.rosbag2 import Reader
+from vision_msgs.msg import Detection2DArray, Detection3DArray
+from visualization_msgs.msg import MarkerArray
+
+from rgbd_detector_ros import Camera, InputError
+from rgbd_detector_ros.bags.synthetic import KINDS, camera_messages, write_bag
+from rgbd_detector_ros.frames.files import read_frame
+from rgbd_detector_ros.frames.lens import Lens
+from rgbd_detector_ros.messages.vision import read_detections
+from rgbd_detector_training.dataset import Dataset
+
+
+def test_extract_keeps_one_sharp_frame_of_each_view_and_overwrites_nothing(
+    clip, run, sample, tmp_path
+):
+    bag, out = tmp_path / "first take", tmp_path / "set"
+    write_bag(bag, clip(60, blurred=lambda number: number % 15 != 7 or number // 15 == 2))
+    assert "wrote 3 frames, 3 with depth" in run(
+        "bag", "extract", bag, "--out", out, "--interval", 0.5
+    )
+    first = json.loads((out / "annotations/train.json").read_text())["images"][0]
+    rgb, depth, camera = (out / first[f"{each}file_name"] for each in ("", "depth_", "camera_"))
+    frame = read_frame(rgb, depth, Camera.load(camera))
+    assert np.abs(frame.rgb - sample[0][::4, ::4].astype(int)).mean() < 6
+    assert frame.depth == pytest.approx(sample[1][::4, ::4], abs=6e-4)
+
+    (out / "annotations/train.json").write_text("edited")
+    with pytest.raises(InputError, match="in use"):
+        run("bag", "extract", bag, "--out", out)
+    assert (out / "annotations/train.json").read_text() == "edited"
+
+
+def test_near_copies_are_left_out(clip, run, tmp_path):
+    write_bag(tmp_path / "bag", clip(30))
+    assert "wrote 2 frames" in run(
+        "bag", "extract", tmp_path / "bag", "--out", tmp_path / "set", "--interval", 0.01
+    )
+
+
+def test_recorded_boxes_and_each_bags_lens_reach_training_also_through_a_labelling_tool(
+    clip, run, tmp_path
+):
+    def with_boxes(k1):
+        for index, (topic, message) in enumerate(clip(15)):
+            if topic.endswith("camera_info"):
+                message.distortion_model, message.d = "plumb_bob", np.array([k1, 0, 0, 0, 0])
+            yield topic, message
+            if index == 20:
+                result, box = (
+                    KINDS.ObjectHypothesisWithPose(),
+                    KINDS.BoundingBox2D(size_x=20, size_y=10),
+                )
+                result.hypothesis.class_id = "Coffee Mug"
+                box.center.position.x = box.center.position.y = 50
+                found = [KINDS.Detection2D(results=[result], bbox=box), KINDS.Detection2D()]
+                yield "/boxes", KINDS.Detection2DArray(header=message.header, detections=found)
+
+    bags, file = [tmp_path / "a/bag", tmp_path / "b/bag"], tmp_path / "set/annotations/train.json"
+    for bag, k1 in zip(bags, (0.1, 0.2), strict=True):
+        write_bag(bag, with_boxes(k1))
+    with pytest.raises(InputError, match="it has /boxes"):
+        run("bag", "extract", *bags, "--out", tmp_path / "set", "--boxes-topic", "other")
+    run("bag", "extract", *bags, "--out", tmp_path / "set", "--boxes-topic", "boxes")
+    coco = json.loads(file.read_text())
+    assert "Model-labelled" in coco["info"]["description"]
+    coco["images"] = [{"id": each["id"], "file_name": each["file_name"]} for each in coco["images"]]
+    file.write_text(json.dumps(coco))
+    dataset = Dataset.load(file)
+    assert dataset.classes == ("coffee_mug",)
+    assert [each.boxes.tolist() for each in dataset.samples] == [[[40, 45, 60, 55]]] * 2
+    assert [each.frame().camera.lens for each in dataset.samples] == [
+        Lens.named("", [k]) for k in (0.1, 0.2)
+    ]
+
+
+def test_detect_writes_lines_a_video_and_a_bag_that_rclpy_reads(run, sample, detector, tmp_path):
+    bag, video, results = tmp_path / "bag", tmp_path / "v.mp4", tmp_path / "results"
+    write_bag(bag, [each for stamp in (5, 5.5) for each in camera_messages(*sample, stamp)])
+    words = ("detect", bag, "--json", "--device", "cpu", "--video", video, "--mcap", results)
+    first, second = run(*words)
+    expected = detector.detect(sample[0], np.round(1000 * sample[1]) / 1000, sample[2])
+    assert (first["stamp"], second["stamp"]) == (5, 5.5)
+    assert first["detections"] == second["detections"]
+    assert [each["class"] for each in first["detections"]] == expected.class_names
+    assert cv2.VideoCapture(str(video)).get(cv2.CAP_PROP_FRAME_COUNT) == 16
+
+    with Reader(results) as reader:
+        last = {each.topic.rpartition("/")[2]: bytes(data) for each, _, data in reader.messages()}
+    flat = read_detections(deserialize_message(last["detections"], Detection2DArray))
+    assert np.array([each["position"] for each in flat]) == pytest.approx(
+        expected.positions, abs=1e-3
+    )
+    solid = deserialize_message(last["detections_3d"], Detection3DArray).detections
+    assert [int(each.id) for each in solid] == [each["id"] for each in first["detections"]]
+    assert len(deserialize_message(last["markers"], MarkerArray).markers) == 1 + 2 * len(solid)
+    with pytest.raises(InputError, match="exists; choose a new name"):
+        run(*words)
