@@ -27,5 +27,5 @@ def test_equals_the_transformers_model(sample):
 
 
 def test_a_backbone_with_another_hash_is_refused():
-    with pytest.raises(InputError, match="is not the facebook.*remove it"):
+    with pytest.raises(InputError, match=r"is not the facebook.*remove it"):
         Pretrained(DINOV2_SMALL.repository, "0" * 64).load()
