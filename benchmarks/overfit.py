@@ -8,9 +8,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from rgbd_detector_ros import Detector
-from rgbd_detector_training.dataset import Dataset
+from rgbd_detector_ros.networks.architecture import Architecture
+from rgbd_detector_training.dataset import Dataset, Sample
 from rgbd_detector_training.evaluation import evaluate
 from rgbd_detector_training.recipe import Recipe
 from rgbd_detector_training.train import train
@@ -19,11 +21,19 @@ FRAMES, MIN_OBJECTS = 3, 3
 STEPS_PER_EPOCH = 30
 
 
+def is_learnable(sample: Sample, architecture: Architecture) -> bool:
+    """Several objects, none narrower than a cell: on a shrunken canvas those are a few pixels."""
+    width, height = Image.open(sample.rgb).size
+    cell = max(width / architecture.columns, height / architecture.rows)
+    boxes = sample.boxes[~sample.crowd]
+    return len(boxes) >= MIN_OBJECTS and (boxes[:, 2:] - boxes[:, :2]).min() >= cell
+
+
 def main(name: str, annotations: str, *overrides: str) -> None:
     recipe = Recipe.load(name, ["validation=0", "views=1", *overrides])
     dataset = Dataset.load(Path(annotations))
-    busy = np.flatnonzero([np.sum(~each.crowd) >= MIN_OBJECTS for each in dataset.samples])
-    few = dataset.subset(busy[:: len(busy) // FRAMES][:FRAMES])
+    fit = np.flatnonzero([is_learnable(each, recipe.architecture) for each in dataset.samples])
+    few = dataset.subset(fit[:: len(fit) // FRAMES][:FRAMES])
     repeated = few.subset(np.arange(STEPS_PER_EPOCH * recipe.batch) % FRAMES)
     with tempfile.TemporaryDirectory() as run:
         train(recipe, [repeated], Path(run))
