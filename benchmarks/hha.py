@@ -31,10 +31,12 @@ def main(folder: Path) -> None:
     )
 
     small = resize_depth(depth, *Architecture().depth_size)
-    report(
-        "network's size, fitted floor",
-        lambda: encode_hha(small, camera, **vars(estimate_ground(small, camera))),
-    )
+
+    def over_a_fitted_floor() -> np.ndarray:
+        ground = estimate_ground(small, camera)
+        return encode_hha(small, camera, ground.up, ground.camera_height)
+
+    report("network's size, fitted floor", over_a_fitted_floor)
     report("network's size, reference's rules", lambda: encode_hha(small, camera))
     report("full size, reference's rules", lambda: encode_hha(depth, camera))
 

@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import array
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 
 from rgbd_detector_ros.frames.transforms import quaternion
-from rgbd_detector_ros.geometry.cuboids import Cuboids
-from rgbd_detector_ros.inference.detections import Detections
+
+if TYPE_CHECKING:  # reading detections from a bag should not wait for torch
+    from rgbd_detector_ros.geometry.cuboids import Cuboids
+    from rgbd_detector_ros.inference.detections import Detections
 
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 80)
 
