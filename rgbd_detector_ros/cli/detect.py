@@ -126,8 +126,10 @@ def _in_recording(
                 )
                 found = follower.follow(detector, frame, shot.stamp, bearings, **settings)
                 show({"stamp": shot.stamp}, f"{number:06}", frame, found)
-                for sink in sinks:
-                    sink.write(shot, found, draw_overlay(frame.rgb, found))
+                if sinks:
+                    overlay = draw_overlay(frame.rgb, found)
+                    for sink in sinks:
+                        sink.write(shot, found, overlay)
 
 
 def _show(
