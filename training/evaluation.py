@@ -22,7 +22,8 @@ from rgbd_detector_training.dataset import Dataset
 from rgbd_detector_training.labels import SYNONYMS
 
 LOWEST_SCORE = 0.001
-_RECALLS = np.linspace(0, 1, 101)
+RECALLS = np.linspace(0, 1, 101)
+_ROW = np.dtype([("image", int), ("label", int), ("box", float, 4), ("score", float)])
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,11 @@ class Scores:
 
 
 @dataclass(frozen=True, eq=False)
-class _Ranking:
+class Ranking:
     """One class's detections, best first."""
 
     images: np.ndarray
+    boxes: np.ndarray
     scores: np.ndarray
     hits: np.ndarray
     """[IoU thresholds, N]"""
@@ -55,43 +57,63 @@ class _Ranking:
     """[IoU thresholds, N]; a detection on a crowd box is neither."""
     truths: np.ndarray
     """The count in each image."""
+    objects: np.ndarray
+    """Each true box's "image", "box", and the "score" of its hit at an IoU of 0.5, or 0."""
 
-    def average_precision(self, repeats: np.ndarray) -> np.ndarray:
+    def precisions(self, repeats: np.ndarray) -> np.ndarray:
+        """[IoU thresholds, RECALLS]: the best precision at that recall or beyond."""
         hits = (self.hits * repeats[self.images]).cumsum(1)
         false_alarms = (self.false_alarms * repeats[self.images]).cumsum(1)
         precision = np.pad(hits / np.maximum(1, hits + false_alarms), ((0, 0), (0, 1)))
         best_from_here = np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
         recall = hits / (self.truths @ repeats)
         rows = zip(best_from_here, recall, strict=True)
-        return 100 * np.array([best[each.searchsorted(_RECALLS)].mean() for best, each in rows])
+        return 100 * np.array([best[each.searchsorted(RECALLS)] for best, each in rows])
+
+    def counts(self, threshold: float) -> tuple[int, int, int]:
+        """Hits, false alarms and true boxes, at an IoU of 0.5."""
+        shown = self.scores >= threshold
+        hits, false_alarms = self.hits[0, shown].sum(), self.false_alarms[0, shown].sum()
+        return int(hits), int(false_alarms), len(self.objects)
 
 
 def evaluate(detector: Detector, dataset: Dataset) -> Scores:
+    return detect_all(detector, dataset).scores()
+
+
+def detect_all(detector: Detector, dataset: Dataset) -> Evaluator:
     evaluator = Evaluator(dataset, detector.classes)
     for index, sample in enumerate(tqdm(dataset.samples, "evaluate", unit="frame")):
         frame = sample.frame()
         evaluator.add(index, detector.detect(frame.rgb, frame.depth, frame.camera, LOWEST_SCORE))
-    return evaluator.scores()
+    return evaluator
 
 
 class Evaluator:
     """A class that the model lacks scores 0; one that the data set lacks is ignored."""
 
     def __init__(self, dataset: Dataset, model_classes: Sequence[str]) -> None:
-        self._dataset = dataset
+        self.dataset = dataset
         self._model_names = [
             (name,) if name in model_classes else SYNONYMS.get(name, ()) for name in dataset.classes
         ]
-        if all(set(names).isdisjoint(model_classes) for names in self._model_names):
+        self.unknown_classes = [
+            name
+            for name, names in zip(dataset.classes, self._model_names, strict=True)
+            if set(names).isdisjoint(model_classes)
+        ]
+        if len(self.unknown_classes) == len(dataset.classes):
             raise InputError(
                 f"the model knows none of {', '.join(dataset.classes)}; "
                 f"name the categories as it does: {', '.join(model_classes)}"
             )
-        self._found: list[dict] = []
+        # As dicts, the million detections in 10,000 images would take a gigabyte.
+        self._found = [np.empty(0, _ROW)]
 
     def add(self, index: int, found: Detections) -> None:
         """Take the detections for the data set's sample at this index."""
         class_names = np.array(found.class_names, str)
+        rows: list[tuple] = []
         for label, names in enumerate(self._model_names):
             chosen = np.isin(class_names, names).nonzero()[0]
             boxes, scores = found.boxes[chosen], found.scores[chosen]
@@ -99,18 +121,16 @@ class Evaluator:
                 # A television that might be a monitor is one tvmonitor.
                 kept, _, scores = suppress(boxes, scores[:, None], LOWEST_SCORE, np.ones(1, bool))
                 boxes = boxes[kept]
-            self._found += [
-                _entry(index, label, box, score=float(score))
-                for box, score in zip(boxes, scores, strict=True)
-            ]
+            rows += [(index, label, box, score) for box, score in zip(boxes, scores, strict=True)]
+        self._found.append(np.array(rows, _ROW))
 
     def scores(self, repeats: np.ndarray | None = None) -> Scores:
         """`repeats` counts each image that many times towards AP, as a bootstrap needs."""
         if repeats is None:
-            repeats = np.ones(len(self._dataset.samples), int)
+            repeats = np.ones(len(self.dataset.samples), int)
         table = {
-            name: ranking.average_precision(repeats)
-            for name, ranking in self._rankings.items()
+            name: ranking.precisions(repeats).mean(1)
+            for name, ranking in self.rankings.items()
             if ranking.truths @ repeats
         }
         ap50 = {name: float(row[0]) for name, row in table.items()}
@@ -119,65 +139,76 @@ class Evaluator:
         return Scores(next(means), next(means), ap50, ap, *self.precision_and_recall())
 
     def precision_and_recall(self, threshold: float = SCORE_THRESHOLD) -> tuple[float, float]:
-        hits = false_alarms = truths = 0
-        for ranking in self._rankings.values():
-            shown = ranking.scores >= threshold
-            hits += int(ranking.hits[0, shown].sum())
-            false_alarms += int(ranking.false_alarms[0, shown].sum())
-            truths += int(ranking.truths.sum())
+        counts = [ranking.counts(threshold) for ranking in self.rankings.values()]
+        hits, false_alarms, truths = map(sum, zip((0, 0, 0), *counts, strict=True))
         return 100 * hits / max(1, hits + false_alarms), 100 * hits / max(1, truths)
 
     def as_coco(self) -> tuple[COCO, COCO]:
         """The true boxes, and the detections."""
-        truth = [
-            _entry(index, int(label), box, iscrowd=int(crowd))
-            for index, sample in enumerate(self._dataset.samples)
-            for box, label, crowd in zip(sample.boxes, sample.labels, sample.crowd, strict=True)
-        ]
-        return self._indexed(truth), self._indexed(self._found)
+        return self._as_coco(*self._rows())
 
     @cached_property
-    def _rankings(self) -> dict[str, _Ranking]:
-        samples = self._dataset.samples
-        with contextlib.redirect_stdout(io.StringIO()):
-            matcher = COCOeval(*self.as_coco(), "bbox")
-            matcher.params.areaRng = matcher.params.areaRng[:1]
-            matcher.params.maxDets = [MAX_DETECTIONS]
-            matcher.evaluate()
+    def rankings(self) -> dict[str, Ranking]:
+        """Of each class that has boxes or detections."""
+        all_truth, all_found = self._rows()
         rankings = {}
-        for label, name in enumerate(self._dataset.classes):
-            matches = matcher.evalImgs[label * len(samples) : (label + 1) * len(samples)]
-            if any(matches):
-                rankings[name] = _ranked(matches)
+        for label, name in enumerate(self.dataset.classes):
+            truth, found = (rows[rows["label"] == label] for rows in (all_truth, all_found))
+            if len(truth) or len(found):
+                with contextlib.redirect_stdout(io.StringIO()):
+                    matcher = COCOeval(*self._as_coco(truth, found), "bbox")
+                    matcher.params.catIds = [label]
+                    matcher.params.areaRng = matcher.params.areaRng[:1]
+                    matcher.params.maxDets = [MAX_DETECTIONS]
+                    matcher.evaluate()
+                rankings[name] = _ranked(matcher.evalImgs, truth, found)
         return rankings
+
+    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+        truth = [
+            (index, label, box, 0, crowd)
+            for index, sample in enumerate(self.dataset.samples)
+            for box, label, crowd in zip(sample.boxes, sample.labels, sample.crowd, strict=True)
+        ]
+        return np.array(truth, [*_ROW.descr, ("crowd", bool)]), np.concatenate(self._found)
+
+    def _as_coco(self, truth: np.ndarray, found: np.ndarray) -> tuple[COCO, COCO]:
+        return (
+            self._indexed([_entry(row, iscrowd=int(row["crowd"])) for row in truth]),
+            self._indexed([_entry(row, score=float(row["score"])) for row in found]),
+        )
 
     def _indexed(self, entries: list[dict]) -> COCO:
         coco = COCO()
         coco.dataset = {
-            "images": [{"id": index} for index in range(len(self._dataset.samples))],
-            "categories": [{"id": index} for index in range(len(self._dataset.classes))],
+            "images": [{"id": index} for index in range(len(self.dataset.samples))],
+            "categories": [{"id": index} for index in range(len(self.dataset.classes))],
             "annotations": [{"id": number, **entry} for number, entry in enumerate(entries, 1)],
         }
         coco.createIndex()
         return coco
 
 
-def _ranked(matches: list[dict | None]) -> _Ranking:
-    """From pycocotools' matches of one class in each image."""
+def _ranked(matches: list[dict | None], truth: np.ndarray, found: np.ndarray) -> Ranking:
+    """From pycocotools' matches of one class in each image. Ids count the rows from 1."""
     present = [each for each in matches if each]
-    scores = np.concatenate([each["dtScores"] for each in present])
-    order = np.argsort(-scores, kind="stable")
-    images = np.array([each["image_id"] for each in present for _ in each["dtScores"]], int)
-    matched, ignored = (
-        np.hstack([each[key] for each in present])[:, order] > 0
-        for key in ("dtMatches", "dtIgnore")
-    )
-    truths = np.array([np.sum(each["gtIgnore"] == 0) if each else 0 for each in matches])
-    return _Ranking(images[order], scores[order], matched & ~ignored, ~matched & ~ignored, truths)
+
+    def joined(key: str) -> np.ndarray:
+        return np.hstack([each[key] for each in present]).astype(int)
+
+    ranked = found[joined("dtIds") - 1]
+    order = np.argsort(-ranked["score"], kind="stable")
+    images, boxes, scores = (ranked[key][order] for key in ("image", "box", "score"))
+    matched, ignored = (joined(key)[:, order] > 0 for key in ("dtMatches", "dtIgnore"))
+    objects = truth[joined("gtIds") - 1]
+    objects["score"] = np.append(0, found["score"])[joined("gtMatches")[0]]
+    objects = objects[joined("gtIgnore") == 0]
+    truths = np.bincount(objects["image"], minlength=len(matches))
+    return Ranking(images, boxes, scores, matched & ~ignored, ~matched & ~ignored, truths, objects)
 
 
-def _entry(image: int, label: int, box: np.ndarray, **more: float) -> dict:
-    left, top, right, bottom = box.tolist()
+def _entry(row: np.void, **more: float) -> dict:
+    left, top, right, bottom = row["box"].tolist()
     width, height = right - left, bottom - top
-    bbox = [left, top, width, height]
-    return {"image_id": image, "category_id": label, "bbox": bbox, "area": width * height, **more}
+    ids = {"image_id": int(row["image"]), "category_id": int(row["label"])}
+    return {**ids, "bbox": [left, top, width, height], "area": width * height, **more}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 def evaluate(
     annotations: Annotated[Path, Argument(help="The data set's COCO JSON.")],
     depth: Annotated[bool, Option(help="Give the detector the depth images.")] = True,
+    report: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Write DIR/index.html, with curves and the worst mistakes."),
+    ] = None,
     as_json: options.Json = False,
     model: options.Model = MODEL,
     device: options.Device = "auto",
@@ -30,14 +35,21 @@ def evaluate(
     from rgbd_detector_ros import Detector
     from rgbd_detector_training import evaluation
     from rgbd_detector_training.dataset import Dataset
+    from rgbd_detector_training.report import folder, page
 
     dataset = Dataset.load(annotations)
+    if report:
+        folder.prepare(report)
     detector = Detector.load(model, device, engine=engine, precision=precision, threads=threads)
-    scores = evaluation.evaluate(detector, dataset if depth else dataset.without_depth())
+    evaluator = evaluation.detect_all(detector, dataset if depth else dataset.without_depth())
+    scores = evaluator.scores()
     if as_json:
         print(json.dumps(scores.as_json()))
     else:
         print_scores(scores)
+    if report:
+        written = folder.write(report, page.render(evaluator, annotations.name, model))
+        print(f"wrote {written}", file=sys.stderr)
 
 
 def print_scores(scores: Scores) -> None:

@@ -82,3 +82,6 @@ def test_ap_is_pycocotools_also_with_images_repeated(seed):
     reference.summarize()
     scores = evaluator_of(images).scores(np.array([2, 0, 1, 3]))
     assert (scores.ap, scores.ap50) == pytest.approx(100 * reference.stats[:2], abs=1e-6)
+    for name, ap50 in scores.per_class.items():
+        precision = reference.eval["precision"][0, :, classes.index(name), 0, -1]
+        assert ap50 == pytest.approx(100 * precision.mean(), abs=1e-6)

@@ -1,0 +1,1 @@
+"""The page that `rgbd-detector evaluate --report` writes."""

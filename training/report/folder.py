@@ -1,0 +1,44 @@
+"""Where the page goes, without harm to what is there already."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from rgbd_detector_ros.errors import InputError
+
+_SIGNATURE = b'<meta name="generator" content="rgbd-detector evaluate">'
+
+
+def prepare(folder: Path) -> Path:
+    """The page's path, once it is known to be ours to write."""
+    page = folder / "index.html"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+        if os.path.lexists(page) and not _is_report(page):
+            raise InputError(f"{page} is not an evaluation report; move it or give another folder")
+    except OSError as error:
+        raise InputError(
+            f"cannot write {page} ({error.strerror}); give --report a writable folder"
+        ) from error
+    return page
+
+
+def write(folder: Path, html: str) -> Path:
+    page = prepare(folder)
+    # A full disk must not cost the earlier report.
+    draft = folder / f".index.{os.getpid()}.part"
+    try:
+        draft.write_text(html, "utf-8", errors="replace")  # a file's name need not be UTF-8
+        return draft.replace(page)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _is_report(page: Path) -> bool:
+    if not page.is_file():
+        return False
+    with page.open("rb") as file:
+        return _SIGNATURE in file.read(256)
