@@ -27,11 +27,11 @@ lint: $(READY)
 # Needs uv.
 lock:
 	uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
-		--extra demo --extra training setup.py tools/requirements.in -o tools/constraints.txt
+		--extra demo --extra export --extra teacher --extra training setup.py tools/requirements.in -o tools/constraints.txt
 
 $(READY): setup.py requirements.txt tools/requirements.in tools/constraints.txt tools/build_messages.py $(wildcard tools/*_msgs/msg/*)
 	@echo "setting up .venv; this takes a few minutes, once"
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c tools/constraints.txt -r tools/requirements.in -e '.[demo,training]'
+	$(BIN)/pip install --quiet -c tools/constraints.txt -r tools/requirements.in -e '.[demo,export,teacher,training]'
 	$(BIN)/python tools/build_messages.py
 	touch $@

@@ -36,13 +36,13 @@ setup(
         *find_packages(include=[f"{NAME}*"]),
         "rgbd_detector_models",
         "rgbd_detector_training",
-        "rgbd_detector_training.converters",
+        *(f"rgbd_detector_training.{each}" for each in ("converters", "labelling", "report")),
     ],
     package_dir={"rgbd_detector_models": "models", "rgbd_detector_training": "training"},
     package_data={
         NAME: ["py.typed", "bags/vision_msgs/*", "ros/cameras.yaml", "ros/fastdds.xml"],
         "rgbd_detector_models": ["*.safetensors", "*.md", "parts/*"],
-        "rgbd_detector_training": ["recipes/*.yaml"],
+        "rgbd_detector_training": ["recipes/*.yaml", "report/*.html"],
     },
     data_files=data_files,
     entry_points={"console_scripts": console_scripts},
@@ -56,7 +56,16 @@ setup(
     ],
     extras_require={
         "demo": ["scikit-image>=0.19"],
-        "training": ["h5py>=3.6", "pycocotools>=2.0.7", "scikit-image>=0.19", "scipy>=1.8"],
+        "export": ["onnx>=1.17", "onnxscript>=0.3"],
+        "teacher": ["transformers>=5"],
+        "training": [
+            "h5py>=3.6",
+            "Jinja2>=3",
+            "pycocotools>=2.0.7",
+            "scikit-image>=0.19",
+            "scipy>=1.8",
+            "tensorboard>=2.16",
+        ],
     },
     zip_safe=False,
 )

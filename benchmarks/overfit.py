@@ -3,6 +3,7 @@
 python benchmarks/overfit.py RECIPE COCO.json [KEY=VALUE ...]
 """
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -37,7 +38,8 @@ def main(name: str, annotations: str, *overrides: str) -> None:
     repeated = few.subset(np.arange(STEPS_PER_EPOCH * recipe.batch) % FRAMES)
     with tempfile.TemporaryDirectory() as run:
         train(recipe, [repeated], Path(run))
-        print(Path(run, "losses.jsonl").read_text(), end="")
+        for phase, losses in json.loads(Path(run, "losses.json").read_text()).items():
+            print(f"{phase} loss: {losses[0]:.2f} to {losses[-1]:.2f}")
         scores = evaluate(Detector.load(Path(run, "model.safetensors"), engine="torch"), few)
     objects = sum(np.sum(~each.crowd) for each in few.samples)
     print(f"{FRAMES} frames, {objects} objects: AP50 {scores.ap50:.1f}, AP50:95 {scores.ap:.1f}")

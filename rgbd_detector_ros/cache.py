@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from rgbd_detector_ros.storage import UNFINISHED
+
 
 def cached_folder(kind: str, key: object, build: Callable[[Path], None]) -> Path:
     """The folder that `build` fills for `key`. It appears whole or not at all."""
@@ -14,7 +16,7 @@ def cached_folder(kind: str, key: object, build: Callable[[Path], None]) -> Path
     folder = parent / hashlib.sha256(repr(key).encode()).hexdigest()[:24]
     if not folder.exists():
         parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=parent, prefix="unfinished-") as scratch:
+        with tempfile.TemporaryDirectory(dir=parent, prefix=UNFINISHED) as scratch:
             draft = Path(scratch, "draft")
             draft.mkdir()
             build(draft)

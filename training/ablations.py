@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rgbd_detector_ros.errors import InputError
 from rgbd_detector_training.dataset import Dataset
 from rgbd_detector_training.recipe import Recipe
+from rgbd_detector_training.run import MODEL
 from rgbd_detector_training.train import train
 
 ABLATIONS = {
@@ -34,26 +33,13 @@ ABLATIONS = {
 def train_ablations(
     recipe: str, overrides: Sequence[str], datasets: Sequence[Dataset], out: Path, device: str
 ) -> Iterator[tuple[str, Path]]:
-    """Each variant's name and weights file. Finished ones are kept; all share a depth stream."""
+    """Each variant's name and weights file. Runs are resumed, and all share a depth stream."""
     whole = Recipe.load(recipe, overrides)
-    data = [
-        [(str(each.rgb), each.boxes.tolist(), each.labels.tolist()) for each in dataset.samples]
-        for dataset in datasets
-    ]
     shared = {"depth_from": whole.depth_from}
     for name, changes in ABLATIONS[whole.architecture.network].items():
         variant = Recipe.load(recipe, [*overrides, *changes]).model_copy(update=shared)
-        model = out / name / "model.safetensors"
-        stamp = out / f"{name}.sha256"
-        inputs = hashlib.sha256(repr((variant, data)).encode()).hexdigest()
-        if not model.parent.exists():
-            out.mkdir(parents=True, exist_ok=True)
-            stamp.write_text(inputs)
-            train(variant, datasets, model.parent, device)
-        elif not stamp.exists() or stamp.read_text() != inputs:
-            raise InputError(f"{model.parent} is from another recipe or data; choose a new folder")
-        elif not model.exists():
-            raise InputError(f"{model.parent} was interrupted; delete it and run this again")
+        train(variant, datasets, out / name, device, resume=True)
+        model = out / name / MODEL
         if whole.architecture.depth and not whole.tune_depth:
             shared["depth_from"] = shared["depth_from"] or model
         yield name, model

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from rgbd_detector_ros.cache import cached_folder
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.inference.engines import HAS_INT8
 from rgbd_detector_ros.inference.inputs import prepare
-from rgbd_detector_ros.inference.quantization import measure_ranges, quantize
+from rgbd_detector_ros.inference.quantization import measure_ranges
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
+
+_VERSION = 1  # raise it with any change to how the ranges are measured
 
 
 class Backbone:
@@ -36,24 +41,31 @@ class Backbone:
 
     @cached_property
     def _run(self) -> Callable[[np.ndarray], Tensor]:
-        stream = _published(self._architecture).to(self._device)
+        architecture, threads = self._architecture, torch.get_num_threads()
         if self.precision != "int8":
+            stream = _published(architecture).to(self._device)
             return lambda images: stream(torch.from_numpy(images).to(self._device)).cpu()
-        from rgbd_detector_ros.inference.engines.openvino import compile_model, trace
+        from rgbd_detector_ros.inference.engines.openvino import colour_model, compile_model
 
-        quantize(stream, int8_ranges(self._architecture))
-        example = torch.zeros(1, *self._architecture.colour_size[::-1], 3, dtype=torch.uint8)
-        threads = torch.get_num_threads()
-        model = compile_model(trace(stream, (example,)), True, threads, streams=threads)
+        path = colour_model(architecture, {}, int8_ranges(architecture))
+        model = compile_model(path, True, threads, streams=threads)
         return lambda images: torch.from_numpy(model.create_infer_request().infer([images])[0])
 
 
-@cache
 def int8_ranges(architecture: Architecture) -> dict[str, Tensor]:
     """Measured on photographs that install with scikit-image.
 
     The training frames would do no better, and would tie the feature cache to one data set.
     """
+
+    def measure(folder: Path) -> None:
+        save_file(_measured(architecture), folder / "ranges.safetensors")
+
+    key = (_VERSION, architecture.colour_size, architecture.colour_layers)
+    return load_file(cached_folder("ranges", key, measure) / "ranges.safetensors")
+
+
+def _measured(architecture: Architecture) -> dict[str, Tensor]:
     from skimage import data
 
     photographs = (

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from rgbd_detector_training.labels import Coverage
 from rgbd_detector_training.views import Window
 
 NO_OBJECT = -1
+_LOSS, _ORDER, _ROUND, _VIEWS = range(4)
 
 
 class Targets(NamedTuple):
@@ -46,41 +47,56 @@ class Source(NamedTuple):
 
 
 class Batches:
-    """Each source deals its frames in shuffled rounds, with another view of each every round."""
+    """Each source deals its frames in shuffled rounds, with another view of each every round.
 
-    def __init__(
-        self, sources: Sequence[Source], size: int, seed: int, device: torch.device
-    ) -> None:
-        self.device = device
+    A batch follows from its number alone, so any process can load it, before or after a restart.
+    """
+
+    def __init__(self, sources: Sequence[Source], size: int, per_step: int, seed: int) -> None:
+        self.per_step = per_step
+        frames = sum(each.frames_per_epoch for each in sources)
+        self.steps_per_epoch = math.ceil(frames / (size * per_step))
         self._sources = sources
-        self._random = np.random.default_rng(seed)
-        self._dealers = [self._deal(each.cache) for each in sources]
-        self._count = math.ceil(sum(each.frames_per_epoch for each in sources) / size)
+        self._seed = seed
+        self._plan = lru_cache(1)(self._plan_epoch)
 
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[Batch]:
-        """The next epoch."""
-        dealt = [
-            (source, frame, view)
-            for source, dealer in zip(self._sources, self._dealers, strict=True)
-            for frame, view in islice(dealer, source.frames_per_epoch)
+    def load(self, number: int, device: torch.device) -> Batch:
+        epoch, index = divmod(number, self.steps_per_epoch * self.per_step)
+        examples = [_example(self._sources[s], *rest) for s, *rest in self._plan(epoch)[index]]
+        columns = [
+            pad_sequence(list(column), True, NO_OBJECT if column[0].dtype == torch.long else 0)
+            for column in zip(*examples, strict=True)
         ]
-        for indices in np.array_split(self._random.permutation(len(dealt)), len(self)):
-            examples = [_example(*dealt[index]) for index in indices]
-            columns = [
-                pad_sequence(list(column), True, NO_OBJECT if column[0].dtype == torch.long else 0)
-                for column in zip(*examples, strict=True)
-            ]
-            colour, step, depth, view, *targets = (each.to(self.device) for each in columns)
-            yield Batch(colour, step, depth.float(), view, Targets(*targets))
+        colour, step, depth, view, *targets = (each.to(device) for each in columns)
+        return Batch(colour, step, depth.float(), view, Targets(*targets))
 
-    def _deal(self, cache: FeatureCache) -> Iterator[tuple[int, int]]:
-        first_views = self._random.integers(cache.views, size=len(cache))
-        for round_ in count():
-            for frame in self._random.permutation(len(cache)):
-                yield frame, (first_views[frame] + round_) % cache.views
+    def seed_of(self, number: int) -> int:
+        """For the random numbers that a batch's loss draws."""
+        return int(self._random(_LOSS, number).integers(2**63))
+
+    def _plan_epoch(self, epoch: int) -> list[np.ndarray]:
+        """For each batch, rows of source, frame and view."""
+        dealt = np.vstack([self._deal(index, epoch) for index in range(len(self._sources))])
+        count = self.steps_per_epoch * self.per_step
+        order = np.resize(
+            self._random(_ORDER, epoch).permutation(len(dealt)), max(len(dealt), count)
+        )
+        return np.array_split(dealt[order], count)
+
+    def _deal(self, index: int, epoch: int) -> np.ndarray:
+        cache, _, count = self._sources[index]
+        rounds, places = np.divmod(np.arange(epoch * count, (epoch + 1) * count), len(cache))
+        shuffles = [
+            self._random(_ROUND, index, n).permutation(len(cache)) for n in np.unique(rounds)
+        ]
+        frames = np.array(shuffles)[rounds - rounds[0], places]
+        first_views = self._random(_VIEWS, index).integers(cache.views, size=len(cache))
+        return np.column_stack(
+            [[index] * count, frames, (first_views[frames] + rounds) % cache.views]
+        )
+
+    def _random(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, *purpose])
 
 
 def _example(source: Source, frame: int, view: int) -> tuple[Tensor, ...]:

@@ -2,49 +2,23 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path, PureWindowsPath
+from functools import cache, cached_property
+from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pycocotools import mask
-from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.frames.camera import Camera
-from rgbd_detector_ros.frames.files import read_frame
+from rgbd_detector_ros.frames.files import IMAGE_SUFFIXES, image_size, read_frame
 from rgbd_detector_ros.frames.frame import Frame
-from rgbd_detector_ros.names import class_name
+from rgbd_detector_training.coco import Coco, FilesByName, Image
 
-_VALIDATION_BLOCKS = 10
-
-
-class _Image(BaseModel):
-    id: int
-    file_name: str
-    depth_file_name: str | None = None
-    camera_file_name: str | None = None
-
-
-class _Annotation(BaseModel):
-    image_id: int
-    category_id: int
-    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
-    iscrowd: bool = False
-    segmentation: Any = None
-
-
-class _Category(BaseModel):
-    id: int
-    name: str
-
-
-class _CocoFile(BaseModel):
-    images: list[_Image]
-    annotations: list[_Annotation]
-    categories: list[_Category]
+_EXPORTS = ("annotations/instances_default.json", "result.json", "_annotations.coco.json")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,33 +53,37 @@ class Dataset:
     @classmethod
     def load(cls, annotations: Path) -> Dataset:
         """Read ROOT/annotations/NAME.json or ROOT/NAME.json; file names are relative to ROOT."""
-        folder = annotations.absolute().parent
-        root = folder.parent if folder.name == "annotations" else folder
+        coco = read_coco(annotations)
         with blame(annotations):
-            return cls._from_coco(_parse(annotations), root)
+            if not coco.annotations:
+                raise InputError("no boxes; `rgbd-detector label` proposes some")
+            return cls.from_coco(coco, root_of(annotations))
 
     @classmethod
-    def _from_coco(cls, coco: _CocoFile, root: Path) -> Dataset:
-        names = {category.id: class_name(category.name) for category in coco.categories}
+    def from_coco(cls, coco: Coco, root: Path) -> Dataset:
+        names, by_image, files = coco.names(), coco.by_image(), _Files(root)
         classes = tuple(dict.fromkeys(names.values()))
-        by_image = _group_by_image(coco)
-        depths = _depth_files(coco, root)
-        load_camera = cache(Camera.load)
         samples = []
-        for image, depth in zip(coco.images, depths, strict=True):
-            camera = load_camera(_camera_file(image, root)) if depth else None
+        for image in coco.images:
+            rgb, depth, camera = files.of(image)
+            image.check_size(size := image_size(rgb, upright=depth is None))
             labelled = by_image[image.id]
-            boxes = np.array([each.bbox for each in labelled], np.float32).reshape(-1, 4)
-            boxes[:, 2:] += boxes[:, :2]
+            with blame(image.file_name):
+                boxes = np.array([each.corners(size) for each in labelled], np.float32)
             labels = np.array([classes.index(names[each.category_id]) for each in labelled], int)
-            crowd = np.array([each.iscrowd for each in labelled], bool)
-            rgb, masks = _existing(root, image.file_name), (each.segmentation for each in labelled)
-            samples.append(Sample(rgb, depth, camera, boxes, labels, crowd, tuple(masks)))
+            crowd = np.array([each.crowd for each in labelled], bool)
+            masks = tuple(each.segmentation for each in labelled)
+            samples.append(Sample(rgb, depth, camera, boxes.reshape(-1, 4), labels, crowd, masks))
         return cls(classes, tuple(samples))
 
     @property
     def has_depth(self) -> bool:
         return any(sample.depth for sample in self.samples)
+
+    @property
+    def labelled_classes(self) -> set[str]:
+        """Those with a box to learn from."""
+        return {self.classes[n] for each in self.samples for n in each.labels[~each.crowd]}
 
     def subset(self, indices: np.ndarray) -> Dataset:
         return replace(self, samples=tuple(self.samples[index] for index in indices))
@@ -113,85 +91,80 @@ class Dataset:
     def without_depth(self) -> Dataset:
         return replace(self, samples=tuple(replace(each, depth=None) for each in self.samples))
 
-    def split(self, share: float) -> tuple[np.ndarray, np.ndarray]:
-        """Indices for training and for validation.
+    def with_classes(self, names: Collection[str]) -> Dataset:
+        """Without the other classes' boxes."""
+        wanted = np.array([each in names for each in self.classes])
+        new_labels = wanted.cumsum() - 1
 
-        Validation takes evenly spaced runs of frames, since neighbours show the same room.
-        """
-        by_name = np.argsort([str(sample.rgb) for sample in self.samples], kind="stable")
-        held_out = round(share * len(by_name))
-        stretches = np.array_split(by_name, _VALIDATION_BLOCKS)
-        lengths = map(len, np.array_split(np.arange(held_out), _VALIDATION_BLOCKS))
-        runs = [each[len(each) - length :] for each, length in zip(stretches, lengths, strict=True)]
-        validation = np.sort(np.concatenate(runs))
-        return np.setdiff1d(by_name, validation), validation
+        def cut(sample: Sample) -> Sample:
+            kept = wanted[sample.labels]
+            boxes, labels, crowd = sample.boxes[kept], sample.labels[kept], sample.crowd[kept]
+            return Sample(sample.rgb, sample.depth, sample.camera, boxes, new_labels[labels], crowd)
+
+        return Dataset(tuple(compress(self.classes, wanted)), tuple(map(cut, self.samples)))
 
 
 def load_training_set(data: Path) -> Dataset:
-    """From the file itself, or the only file in a data set's folder with "train" in its name."""
+    return Dataset.load(training_file(data))
+
+
+def training_file(data: Path) -> Path:
+    """The file itself, or a folder's only one with "train" or a labelling tool's name."""
     if not data.is_dir():
-        return Dataset.load(data)
-    candidates = sorted([*data.glob("annotations/*train*.json"), *data.glob("*train*.json")])
+        return data
+    ours = [*data.glob("annotations/*train*.json"), *data.glob("*train*.json")]
+    candidates = sorted(ours or (path for each in _EXPORTS for path in data.glob(each)))
     if len(candidates) != 1:
         listed = " or ".join(map(str, candidates)) or "a COCO JSON file"
         raise InputError(f"{data} has {len(candidates)} training files; name {listed}")
-    return Dataset.load(candidates[0])
+    return candidates[0]
 
 
-def _parse(path: Path) -> _CocoFile:
-    if not path.is_file():
-        raise InputError("no such file; give the data set's COCO JSON")
-    try:
-        coco = _CocoFile.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the file"
-        raise InputError(f"{where}: {first['msg']}; export it as COCO JSON") from error
-    except UnicodeError as error:
-        raise InputError("not UTF-8 text; export it as COCO JSON") from error
-    if not coco.annotations:
-        raise InputError("no boxes; label some images first")
-    return coco
+def read_coco(path: Path) -> Coco:
+    with blame(path):
+        if not path.is_file():
+            raise InputError("no such file; give the data set's COCO JSON")
+        return Coco.parse(path.read_bytes())
 
 
-def _group_by_image(coco: _CocoFile) -> dict[int, list[_Annotation]]:
-    images, categories = {each.id for each in coco.images}, {each.id for each in coco.categories}
-    if len(images) < len(coco.images):
-        raise InputError("two images have the same id; give each its own")
-    by_image = defaultdict(list)
-    for index, annotation in enumerate(coco.annotations):
-        with blame(f"annotations.{index}"):
-            if annotation.image_id not in images:
-                raise InputError(f"no image has id {annotation.image_id}; mend or remove the entry")
-            if annotation.category_id not in categories:
-                raise InputError(f"no category has id {annotation.category_id}; add it")
-            if min(annotation.bbox[2:]) <= 0:
-                raise InputError(f"the box {annotation.bbox} has no size; mend or remove the entry")
-        by_image[annotation.image_id].append(annotation)
-    return by_image
+def root_of(annotations: Path) -> Path:
+    folder = annotations.absolute().parent
+    return folder.parent if folder.name == "annotations" else folder
 
 
-def _depth_files(coco: _CocoFile, root: Path) -> list[Path | None]:
-    """Labelling tools drop `depth_file_name`, so depth/ is also searched by the image's stem."""
-    by_stem = {path.stem: path for path in root.glob("depth/*")}
-    return [
-        _existing(root, image.depth_file_name)
-        if image.depth_file_name
-        else by_stem.get(PureWindowsPath(image.file_name).stem)
-        for image in coco.images
-    ]
+class _Files:
+    """Labelling tools change an image's name, and drop those of its depth and its camera."""
 
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._load_camera = cache(Camera.load)
 
-def _camera_file(image: _Image, root: Path) -> Path:
-    """Labelling tools drop `camera_file_name` too, so the image's stem may start with it."""
-    by_stem = root / "cameras" / f"{PureWindowsPath(image.file_name).stem.rpartition('_')[0]}.json"
-    if image.camera_file_name is None and by_stem.is_file():
-        return by_stem
-    return _existing(root, image.camera_file_name or "camera.json")
+    def of(self, image: Image) -> tuple[Path, Path | None, Camera | None]:
+        rgb = self._named(image.file_name, self._colours)
+        if image.depth_file_name:
+            depth: Path | None = self._named(image.depth_file_name)
+        else:
+            depth = self._depths.find(image.file_name)
+        if depth is None:
+            return rgb, None, None
+        by_stem = f"cameras/{depth.stem.rpartition('_')[0]}.json"
+        default = by_stem if (self._root / by_stem).is_file() else "camera.json"
+        return rgb, depth, self._load_camera(self._named(image.camera_file_name or default))
 
+    @cached_property
+    def _colours(self) -> FilesByName:
+        return self._images("rgb/**/*", "images/**/*", "*")
 
-def _existing(root: Path, name: str) -> Path:
-    path = root / name.replace("\\", "/")
-    if not path.is_file():
-        raise InputError(f"{path} is missing; file names are relative to {root}")
-    return path
+    @cached_property
+    def _depths(self) -> FilesByName:
+        return self._images("depth/**/*")
+
+    def _images(self, *patterns: str) -> FilesByName:
+        paths = (path for each in patterns for path in self._root.glob(each))
+        return FilesByName(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
+
+    def _named(self, name: str, others: FilesByName | None = None) -> Path:
+        path = self._root / name.replace("\\", "/")
+        if found := path if path.is_file() else others and others.find(name):
+            return found
+        raise InputError(f"{path} is missing; file names are relative to {self._root}")

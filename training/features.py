@@ -7,20 +7,23 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 from tqdm import tqdm
 
 from rgbd_detector_ros.cache import cached_folder, file_hash
+from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.inference.inputs import prepare
+from rgbd_detector_ros.storage import write_whole
 from rgbd_detector_training.backbone import Backbone
 from rgbd_detector_training.dataset import Dataset, Sample
 from rgbd_detector_training.recipe import Recipe
+from rgbd_detector_training.team import Team
 from rgbd_detector_training.views import numbered_view
 
 _VERSION = 4  # raise it with any change to what is cached: views, inputs or the backbone
@@ -43,51 +46,69 @@ class FeatureCache:
     Labels are not among that, and may be edited without losing the cache.
     """
 
-    def __init__(self, dataset: Dataset, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, dataset: Dataset, recipe: Recipe, backbone: Backbone | None) -> None:
         self.dataset = dataset
         self.views = max(min(2, recipe.views), min(recipe.views, recipe.views_per_set // len(self)))
+        if not dataset.classes:  # blank frames, which are seldom shown
+            self.views = min(2, self.views)
+        self.hashes = [*map(_image_hashes, dataset.samples)]
         self._recipe = recipe
-        architecture = recipe.architecture
-        self._backbone = Backbone(architecture, device) if architecture.frozen_colour else None
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            folders = pool.map(self._filled_folder, dataset.samples)
-            self._folders = list(tqdm(folders, "features", len(self), unit="frame"))
+        self._backbone = backbone
 
     def __len__(self) -> int:
         return len(self.dataset.samples)
 
-    def load(self, frame: int, view: int) -> CachedView:
-        return CachedView(**load_file(self._folders[frame] / f"{view}.safetensors"))
+    def fill(self, team: Team) -> None:
+        """Each process on a machine takes a share of the frames."""
+        frames = range(team.local_rank, len(self), team.local_size)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            filled = pool.map(self._fill, frames)
+            for _ in tqdm(filled, "features", len(frames), unit="frame", disable=not team.leads):
+                pass
+        team.wait()
 
-    def _filled_folder(self, sample: Sample) -> Path:
-        architecture, augment = self._recipe.architecture, self._recipe.augment
-        images = [file_hash(path) for path in (sample.rgb, sample.depth) if path]
+    def load(self, frame: int, view: int) -> CachedView:
+        """A file that was deleted or cut short meanwhile is made again."""
+        path = self._paths(frame)[view]
+        try:
+            tensors = load_file(path)
+        except (FileNotFoundError, SafetensorError):
+            path.unlink(missing_ok=True)
+            self._fill(frame)
+            tensors = load_file(path)
+        return CachedView(**tensors)
+
+    def _paths(self, frame: int) -> list[Path]:
+        architecture, sample = self._recipe.architecture, self.dataset.samples[frame]
         backbone = self._backbone and (architecture.colour_layers, self._backbone.precision)
         sizes = (architecture.colour_size, architecture.depth_size)
-        key = (_VERSION, images, sample.depth and sample.camera, sizes, backbone, augment)
+        images = (self.hashes[frame], sample.depth and sample.camera)
+        key = (_VERSION, *images, sizes, backbone, self._recipe.augment)
         folder = cached_folder("features", key, lambda _: None)
-        paths = [folder / f"{number}.safetensors" for number in range(self.views)]
-        if not all(path.exists() for path in paths):
-            self._fill(paths, sample, seed=int(images[0], 16))
-        return folder
+        return [folder / f"{number}.safetensors" for number in range(self.views)]
 
-    def _fill(self, paths: list[Path], sample: Sample, seed: int) -> None:
+    def _fill(self, frame: int) -> None:
         """Seeded by the image, so that runs with other seeds and splits share the cache."""
+        missing = {n: path for n, path in enumerate(self._paths(frame)) if not path.exists()}
+        if not missing:
+            return
+        sample, seed = self.dataset.samples[frame], int(self.hashes[frame][0], 16)
         whole = sample.frame()
-        for number, path in enumerate(paths):
-            if path.exists():
-                continue
+        if _image_hashes(sample) != self.hashes[frame]:
+            raise InputError(f"{sample.rgb} or its depth changed during the run; start a new one")
+        for number, path in missing.items():
             random = np.random.default_rng([seed, number]) if self._recipe.augment else None
-            frame, window = numbered_view(whole, number, random)
-            inputs = prepare(frame, self._recipe.architecture)
+            view, window = numbered_view(whole, number, random)
+            inputs = prepare(view, self._recipe.architecture)
             colour, step = torch.from_numpy(inputs.rgb), torch.ones(3)
             if self._backbone:
                 colour, step = _in_eight_bits(self._backbone(inputs.rgb))
             rest = (inputs.depth.astype(np.float16), inputs.view, window, inputs.placement.extent)
-            stored = CachedView(colour, step, *map(torch.tensor, rest))
-            with NamedTemporaryFile(dir=path.parent, prefix="unfinished-", delete=False) as draft:
-                draft.write(save(stored._asdict()))
-            Path(draft.name).replace(path)
+            write_whole(path, save(CachedView(colour, step, *map(torch.tensor, rest))._asdict()))
+
+
+def _image_hashes(sample: Sample) -> list[str]:
+    return [file_hash(path) for path in (sample.rgb, sample.depth) if path]
 
 
 def _in_eight_bits(features: Tensor) -> tuple[Tensor, Tensor]:

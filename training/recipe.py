@@ -15,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    model_validator,
 )
 
 from rgbd_detector_ros.errors import InputError
@@ -27,6 +28,8 @@ class Schedule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     epochs: NonNegativeInt
+    steps: PositiveInt | None = None
+    """The least number of steps, for which a small data set is given more epochs."""
     learning_rate: PositiveFloat = 0.002
     weight_decay: float = Field(0.2, ge=0)
     optimiser: Literal["muon", "sgd"] = "muon"
@@ -38,6 +41,10 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     architecture: Architecture = Architecture()
+    base: str | None = None
+    """A model to fine-tune, whose architecture is taken."""
+    drop: tuple[str, ...] = ()
+    """The base's classes that are not kept, or `all`."""
     seed: NonNegativeInt = 0
     validation: float = Field(0.15, ge=0, le=0.5)
     """The share of frames held out."""
@@ -50,6 +57,8 @@ class Recipe(BaseModel):
     other_sets: PositiveFloat = 1
     """The most frames in an epoch from each further set, as a multiple of the first set's."""
     batch: PositiveInt = 8
+    accumulate: PositiveInt = 1
+    """The batches that each process takes for a step."""
     feature_dropout: float = Field(0.1, ge=0, lt=1)
     depth_dropout: float = Field(0.15, ge=0, le=1)
     """The share of frames that lose their depth in the detection phase."""
@@ -63,6 +72,14 @@ class Recipe(BaseModel):
     """For the softmax predictor: the least IoU with an object of a sampled background region."""
     transfer: Schedule = Schedule(epochs=0)
     detection: Schedule
+
+    @model_validator(mode="after")
+    def _fits_its_start(self) -> Recipe:
+        if self.base and (self.transfer.epochs or self.depth_from or self.tune_depth):
+            raise ValueError("this recipe trains a new model; use the finetune recipe")
+        if not self.base and (self.drop or self.architecture.additions):
+            raise ValueError("only a base model has classes to drop; use the finetune recipe")
+        return self
 
     @classmethod
     def load(cls, recipe: str, overrides: Sequence[str] = ()) -> Recipe:
@@ -98,7 +115,7 @@ def _explain(error: ValidationError) -> str:
     problem = max(error.errors(), key=lambda each: each["type"] == "extra_forbidden")
     where = ".".join(map(str, problem["loc"]))
     if problem["type"] != "extra_forbidden":
-        return f"{where}: {problem['msg']}"
+        return f"{where}: {problem['msg']}".removeprefix(": Value error, ")
     nested = Architecture if where.startswith("architecture.") else Schedule
     section = nested if "." in where else Recipe
     return f"no key {where}; choose from {', '.join(section.model_fields)}"

@@ -16,7 +16,9 @@ from rgbd_detector_ros.cli import (
     detect,
     doctor,
     evaluate,
+    export,
     hha,
+    label,
     models,
     prepare,
     train,
@@ -27,9 +29,13 @@ _WITHOUT_ROS = "source a ROS 2 installation with vision_msgs, or run `make demo`
 _WITHOUT_TRAINING = "install this package's `training` extra"
 _REMEDIES = {
     "h5py": _WITHOUT_TRAINING,
+    "jinja2": _WITHOUT_TRAINING,
+    "tensorboard": _WITHOUT_TRAINING,
     "pycocotools": _WITHOUT_TRAINING,
     "scipy": _WITHOUT_TRAINING,
     "skimage": "install this package's `demo` extra",
+    "transformers": "install this package's `teacher` extra",
+    "onnxscript": "install this package's `export` extra",
     "rclpy": _WITHOUT_ROS,
     "vision_msgs": _WITHOUT_ROS,
 }
@@ -47,9 +53,11 @@ for command in (
     models.models,
     detect.detect,
     hha.hha,
+    label.label,
     train.train,
     evaluate.evaluate,
     ablate.ablate,
+    export.export,
     bench.bench,
 ):
     app.command()(command)
@@ -59,7 +67,8 @@ app.add_typer(convert.app, name="convert")
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("rgbd_detector_ros").setLevel(logging.INFO)
+    for package in ("rgbd_detector_ros", "rgbd_detector_training"):
+        logging.getLogger(package).setLevel(logging.INFO)
     try:
         app(prog_name="rgbd-detector")
     except (InputError, OSError) as error:

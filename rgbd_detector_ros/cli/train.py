@@ -1,5 +1,7 @@
 """`rgbd-detector train`."""
 
+import json
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -13,16 +15,30 @@ def train(
     recipe: options.Recipe,
     data: options.Data,
     out: Annotated[Path, Option(help="A new folder for the weights and checkpoints.")],
+    model: Annotated[
+        str | None, Option(help="For finetune: the model to start from, if not cmac.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option(help="For finetune: an old class to leave out, or all.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with the run in --out, if it holds one.")
+    ] = False,
     overrides: options.Overrides = None,
     device: options.Device = "auto",
 ) -> None:
-    """Train a detector, and score it on frames held out from the first training set."""
+    """Train or fine-tune a detector, and score it on frames held out from the first set."""
     from rgbd_detector_training import train as training
     from rgbd_detector_training.dataset import load_training_set
     from rgbd_detector_training.recipe import Recipe
 
-    chosen = Recipe.load(recipe, overrides or ())
-    scores = training.train(chosen, [*map(load_training_set, data)], out, device)
+    named = {"base": model, "drop": options.names(drop)}
+    settings = [
+        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in named.items() if value
+    ]
+    chosen = Recipe.load(recipe, [*(overrides or ()), *settings])
+    scores = training.train(chosen, [*map(load_training_set, data)], out, device, resume)
     if scores is not None:
         print_scores(scores)
-    print(f"wrote {out / 'model.safetensors'}")
+    if os.environ.get("RANK", "0") == "0":
+        print(f"wrote {out / 'model.safetensors'}")

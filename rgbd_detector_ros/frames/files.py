@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image, UnidentifiedImageError
 
 from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.frames.camera import Camera
@@ -14,6 +15,7 @@ from rgbd_detector_ros.frames.decoding import depth_in_metres
 from rgbd_detector_ros.frames.frame import Frame
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+_ORIENTATION = 0x0112
 
 
 def find_images(rgb: Path, depth: Path | None) -> list[tuple[Path, Path | None]]:
@@ -32,15 +34,28 @@ def find_images(rgb: Path, depth: Path | None) -> list[tuple[Path, Path | None]]
     return [(colour, depths[colour.stem]) for colour in colours]
 
 
-def read_frame(rgb: Path, depth: Path | None = None, camera: Camera | None = None) -> Frame:
+def read_frame(
+    rgb: Path, depth: Path | None = None, camera: Camera | None = None, upright: bool = True
+) -> Frame:
     if depth is not None and camera is None:
         raise InputError(f"{depth}: depth needs intrinsics; give a camera file too")
     # Depth is registered to the sensor's pixels, so an EXIF rotation must not turn only the colour.
-    flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if depth else 0)
+    flags = cv2.IMREAD_COLOR | (0 if upright and not depth else cv2.IMREAD_IGNORE_ORIENTATION)
     colour = cv2.cvtColor(_read(rgb, flags), cv2.COLOR_BGR2RGB)
     metres = read_depth(depth, camera) if depth and camera else None
     with blame(rgb):
         return Frame(colour, metres, camera)
+
+
+def image_size(path: Path, upright: bool) -> tuple[int, int]:
+    """From the file's header. `upright` follows its EXIF rotation."""
+    try:
+        with Image.open(path) as image:
+            # A PNG would be decoded whole in search of its EXIF.
+            exif = image.getexif() if upright and image.format != "PNG" else {}
+            return image.size[::-1] if exif.get(_ORIENTATION, 1) > 4 else image.size
+    except (UnidentifiedImageError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: not an image that can be read; replace it") from error
 
 
 def read_depth(path: Path, camera: Camera) -> np.ndarray:

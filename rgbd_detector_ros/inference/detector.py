@@ -128,7 +128,7 @@ class Detector:
         if self.architecture.network == "rja":
             joint, edges = looked
             maps, span = placement.of_maps(joint[None])
-            return RjaAttention(maps[0], len(edges) * edges[np.ix_(chosen, chosen)], span)
+            return RjaAttention(maps[0], edges[np.ix_(chosen, chosen)], span)
         context, parts = looked
         maps, span = placement.of_maps(context[chosen])
         maps = maps / maps.sum((1, 2), keepdims=True).clip(min=1e-12)

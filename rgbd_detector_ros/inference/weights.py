@@ -16,6 +16,7 @@ from torch import Tensor
 from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.network import Network
+from rgbd_detector_ros.storage import write_whole
 
 FORMAT_VERSION = 1
 _VERSION_KEY, _DESCRIPTION_KEY = "rgbd_detector_format", "description"
@@ -41,7 +42,7 @@ class Weights:
     @classmethod
     def of(cls, network: Network, description: Description) -> Weights:
         """A snapshot, rounded to the half precision that is stored."""
-        frozen = _frozen(network)
+        frozen = network.frozen()
         tensors = {
             name: (tensor.half() if tensor.dim() > 1 else tensor.clone()).cpu().contiguous()
             for name, tensor in network.state_dict().items()
@@ -63,21 +64,17 @@ class Weights:
                     f"cut short, or not a safetensors file ({error}); "
                     "give a model.safetensors written by `rgbd-detector train`"
                 ) from error
-        ranges = {
-            name.removeprefix(_RANGES_PREFIX): tensors.pop(name)
-            for name in list(tensors)
-            if name.startswith(_RANGES_PREFIX)
+        trained = {
+            name: each for name, each in tensors.items() if not name.startswith(_RANGES_PREFIX)
         }
-        return cls(description, tensors, ranges)
+        return cls(description, trained, under(_RANGES_PREFIX, tensors))
 
     def save(self, path: Path) -> None:
         metadata = {
             _VERSION_KEY: str(FORMAT_VERSION),
             _DESCRIPTION_KEY: self.description.model_dump_json(),
         }
-        draft = path.with_suffix(".partial")
-        draft.write_bytes(save(self._stored_tensors(), metadata))
-        draft.replace(path)
+        write_whole(path, save(self._stored_tensors(), metadata))
 
     def fingerprint(self) -> str:
         content = self.description.model_dump_json().encode() + save(self._stored_tensors())
@@ -94,12 +91,18 @@ class Weights:
             colour = network.streams.colour
             colour.load_published(colour.published.load())
         try:
-            network.load_state_dict(self.tensors | _frozen(network))
+            network.load_state_dict(self.tensors | network.frozen())
         except RuntimeError as error:
             raise InputError(
                 f"the weights do not fit the architecture they name; copy the file again. {error}"
             ) from error
         return network.eval()
+
+
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Those whose names start so, without that start."""
+    named = tensors.items()
+    return {name.removeprefix(prefix): each for name, each in named if name.startswith(prefix)}
 
 
 def shipped_models() -> dict[str, Path]:
@@ -117,11 +120,6 @@ def find_model(model: str | Path) -> Path:
             f"no model {str(model)!r}; choose {', '.join(shipped)}, or the path of a weights file"
         )
     return path
-
-
-def _frozen(network: Network) -> dict[str, Tensor]:
-    parameters = network.streams.colour.named_parameters("streams.colour")
-    return {name: each for name, each in parameters if not each.requires_grad}
 
 
 def _read_description(metadata: dict[str, str]) -> Description:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
-STRIDES = {"dinov2-small": 14, "vgg16": 16, "resnet18": 8, "alexnet": 16}
+STRIDES = {"dinov2-small": 14, "vgg16": 16, "resnet18": 8, "small": 4, "alexnet": 16}
 """The pixels of its input that each stream turns into one cell."""
 
 
@@ -15,10 +15,12 @@ class Architecture(BaseModel):
 
     network: Literal["cmac", "rja"] = "cmac"
     colour: Literal["dinov2-small", "vgg16"] = "dinov2-small"
-    depth: Literal["resnet18", "alexnet"] | None = "resnet18"
+    depth: Literal["resnet18", "small", "alexnet"] | None = "resnet18"
     rows: int = Field(24, ge=2, le=128)
     """The grid of feature cells, which sets the size of both input images."""
     columns: int = Field(32, ge=2, le=128)
+    subdivision: PositiveInt = 1
+    """Each of the colour stream's cells is split into this many across and down."""
     colour_layers: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field((6, 9, 12), min_length=1)
     """The DINOv2 blocks whose outputs are used, counted from 1."""
     channels: PositiveInt = 256
@@ -50,8 +52,16 @@ class Architecture(BaseModel):
     residual: bool = True
     graph_steps: NonNegativeInt = 2
 
+    # Set by fine-tuning
+    additions: tuple[PositiveInt, ...] = ()
+    """How many classes each added branch has."""
+    dropped: tuple[NonNegativeInt, ...] = ()
+    """The score columns that are computed but not reported."""
+
     @model_validator(mode="after")
-    def _rja_is_colour_only(self) -> Architecture:
+    def _parts_fit(self) -> Architecture:
+        if self.rows % self.subdivision or self.columns % self.subdivision:
+            raise ValueError("subdivision must divide rows and columns")
         if self.network == "rja" and self.depth is not None:
             raise ValueError("rja reads no depth; set depth to null")
         return self
@@ -61,9 +71,15 @@ class Architecture(BaseModel):
         return self.colour == "dinov2-small"
 
     @property
+    def colour_grid(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return self.rows // self.subdivision, self.columns // self.subdivision
+
+    @property
     def colour_size(self) -> tuple[int, int]:
         """Width and height."""
-        return self.columns * STRIDES[self.colour], self.rows * STRIDES[self.colour]
+        rows, columns = self.colour_grid
+        return columns * STRIDES[self.colour], rows * STRIDES[self.colour]
 
     @property
     def depth_size(self) -> tuple[int, int]:

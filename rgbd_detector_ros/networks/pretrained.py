@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from rgbd_detector_ros.cache import file_hash
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.storage import write_whole
 
 MEAN_COLOUR = (123.675, 116.28, 103.53)
 COLOUR_SPREAD = (58.395, 57.12, 57.375)
@@ -50,8 +50,8 @@ class Pretrained:
         """Store the file, or a copy of it, where clearing caches does not remove it."""
         source, kept = self._checked(copy or self.cached() or self._download()), self._kept()
         kept.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, draft := kept.with_suffix(".partial"))
-        return draft.replace(kept)
+        write_whole(kept, source.read_bytes())
+        return kept
 
     def _kept(self) -> Path:
         home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")

@@ -50,6 +50,9 @@ class ProposalStage(nn.Module):
         bottom_right = self.centres + sides[..., 2:] * self.cell
         return ScoredBoxes(torch.cat([top_left, bottom_right], 2), self.classify(cells).float())
 
+    def propose(self, fused: Tensor) -> ScoredBoxes:
+        return self.select(self(fused))
+
     def select(self, dense: ScoredBoxes) -> ScoredBoxes:
         """A fixed number of the best boxes; those that repeat a better one go to the back."""
         pool = min(_CANDIDATES_PER_PROPOSAL * self.count, dense.boxes.shape[1])

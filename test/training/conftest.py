@@ -3,6 +3,16 @@ import json
 import cv2
 import numpy as np
 import pytest
+from huggingface_hub.constants import HF_HOME
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Shared by these tests, and apart from the user's."""
+    home = tmp_path_factory.getbasetemp() / "cache"
+    monkeypatch.setenv("HF_HOME", HF_HOME)  # which would follow, in a child process
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    return home / "rgbd_detector_ros"
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ def test_the_papers_recipes_train_and_store_all_but_vggs_first_four_layers(name)
     rgb = torch.randint(256, (1, 64, 80, 3), dtype=torch.uint8)
     view = torch.from_numpy(blank_input(Architecture()).view)[None]
     batch = Batch(rgb, None, 1 + torch.rand(1, 64, 80), view, truth)
-    DetectionPhase(network, recipe, vocabulary).loss(batch).backward()
+    DetectionPhase(network, recipe, vocabulary)(batch).backward()
 
     description = Description(architecture=recipe.architecture, classes=vocabulary.classes)
     stored = Weights.of(network, description).tensors

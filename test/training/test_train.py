@@ -1,8 +1,10 @@
 import json
+import shutil
 
 import cv2
 import pytest
 import torch
+from tiny import BRIEF, TINY
 from typer.testing import CliRunner
 
 from rgbd_detector_ros import Detector, InputError
@@ -14,20 +16,6 @@ from rgbd_detector_training.evaluation import evaluate
 from rgbd_detector_training.optimiser import orthogonalise
 from rgbd_detector_training.recipe import Recipe
 from rgbd_detector_training.train import train
-
-SMALL = ("rows=6", "columns=8", "colour_layers=[2]", "channels=32", "bottleneck=16", "proposals=8")
-TINY = [
-    *(f"architecture.{each}" for each in SMALL),
-    "views=3",
-    "batch=3",
-    "transfer.epochs=2",
-]
-BRIEF = [*TINY, "detection.epochs=1", "validation=0"]
-
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
 @pytest.mark.parametrize("recipe", ["cmac", "rja"])
@@ -44,7 +32,11 @@ def test_the_commands_train_a_model_that_finds_held_out_objects(coco_file, tmp_p
     assert 30 < scores["ap"] <= scores["ap50"]
 
 
-def test_the_seed_and_the_data_decide_the_weights_and_the_cache_does_not(coco_file, tmp_path):
+def test_the_seed_and_the_data_decide_the_weights_and_the_cache_does_not(
+    coco_file, tmp_path, cache
+):
+    shutil.rmtree(cache / "features", ignore_errors=True)
+
     def trained(name, *overrides):
         train(
             Recipe.load("cmac", [*BRIEF, *overrides]),
@@ -56,6 +48,10 @@ def test_the_seed_and_the_data_decide_the_weights_and_the_cache_does_not(coco_fi
 
     first = trained("cold")
     assert trained("warm") == first
+    cut, gone = sorted(cache.glob("features/*/1.safetensors"))[:2]
+    cut.write_bytes(cut.read_bytes()[:-9])
+    shutil.rmtree(gone.parent)
+    assert trained("damaged") == first
     assert trained("reseeded", "seed=1") != first
     image = str(coco_file.parents[1] / "00.png")
     cv2.imwrite(image, 255 - cv2.imread(image))
@@ -95,17 +91,6 @@ def test_every_ablation_trains_another_network_and_runs(coco_file, tmp_path, rec
         scores.add(detector.detect(frame.rgb, frame.depth, frame.camera, 0).scores[0])
     assert len(scores) == len(ABLATIONS[recipe])
 
-    written = [model.stat().st_mtime_ns for model in runs.values()]
-    again = train_ablations(recipe, BRIEF, [dataset], tmp_path / "runs", "cpu")
-    assert [model.stat().st_mtime_ns for _, model in again] == written
-    with pytest.raises(InputError, match="another recipe"):
-        next(train_ablations(recipe, [*BRIEF, "seed=1"], [dataset], tmp_path / "runs", "cpu"))
-    with pytest.raises(InputError, match="another recipe or data"):
-        next(train_ablations(recipe, BRIEF, [dataset.subset([0])], tmp_path / "runs", "cpu"))
-    runs["whole"].unlink()
-    with pytest.raises(InputError, match="whole was interrupted"):
-        next(train_ablations(recipe, BRIEF, [dataset], tmp_path / "runs", "cpu"))
-
 
 def test_orthogonalising_keeps_directions_and_evens_their_sizes():
     matrix = torch.randn(96, 64, generator=torch.manual_seed(0)) * torch.linspace(0.1, 2, 64)
@@ -126,6 +111,7 @@ def test_an_earlier_run_is_never_overwritten(coco_file):
         ("cmac", "sead=1", "no key sead; choose from architecture, seed"),
         ("cmac", "batch=0", "batch: .*greater than 0"),
         ("rja", "architecture.depth=resnet18", "rja reads no depth"),
+        ("cmac", "base=rja", "use the finetune recipe"),
         ("cmac", "batch", "KEY=VALUE"),
     ],
 )

@@ -18,6 +18,7 @@ import numpy as np
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.files import write_picture
+from rgbd_detector_ros.storage import UNFINISHED
 
 _log = logging.getLogger(__name__)
 
@@ -115,7 +116,7 @@ def new_dataset(out: Path) -> Iterator[Writer]:
         raise InputError(f"{out} is in use; give a new or empty folder as --out")
     out.mkdir(parents=True, exist_ok=True)
     # Inside `out`, which may be a mount point: a rename cannot cross file systems.
-    with TemporaryDirectory(prefix="unfinished-", dir=out) as staging:
+    with TemporaryDirectory(prefix=UNFINISHED, dir=out) as staging:
         yield Writer(Path(staging))
         # Annotations go last, since without them nothing takes the folder for a data set.
         for path in sorted(Path(staging).iterdir(), key=lambda each: each.name == "annotations"):
@@ -136,5 +137,5 @@ def _visible(
                 "bbox": [round(left, 2), round(top, 2), width, height],
                 "area": round(width * height, 4),
                 "iscrowd": int(label.crowd),
-                **(label.mask or {}),
+                **(label.mask or {"segmentation": []}),
             }

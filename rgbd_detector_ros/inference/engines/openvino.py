@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import sys
 import warnings
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from rgbd_detector_ros.cache import cached_folder, file_hash
@@ -17,7 +19,9 @@ from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
 from rgbd_detector_ros.inference.memory import free_memory
 from rgbd_detector_ros.inference.quantization import HAS_VNNI, quantize
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
-from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.inference.weights import Weights, under
+from rgbd_detector_ros.networks.architecture import Architecture
+from rgbd_detector_ros.networks.streams import colour_stream
 from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
 
 # OpenVINO reports its use to its maker on import, and only recent releases have a switch for it.
@@ -26,25 +30,27 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino as ov  # noqa: E402
 
-_DEFINING_SOURCES = ("geometry/*.py", "networks/**/*.py", "inference/**/*.py")
+_COLOUR_SOURCES = ("**/dinov2.py", "**/vgg.py", "**/quantization.py", "**/openvino.py")
+_ALL_SOURCES = ("geometry/*.py", "networks/**/*.py", "inference/**/*.py")
+_log = logging.getLogger(__name__)
 
 
 class OpenVinoEngine:
     def __init__(self, weights: Weights, precision: str, threads: int) -> None:
+        self._architecture = architecture = weights.description.architecture
         int8 = precision == "int8"
-        key = (weights.fingerprint(), int8, HAS_VNNI, ov.get_version(), _source_fingerprint())
-        folder = cached_folder("engines", key, lambda draft: _convert(weights, int8, draft))
+        self.name = f"openvino {precision if int8 or _has_bf16() else 'fp32'} on cpu"
+        trained = under("streams.colour.", weights.tensors)
+        colour = colour_model(architecture, trained, weights.int8_ranges if int8 else {})
+        key = (weights.fingerprint(), _fingerprint(_ALL_SOURCES))
+        folder = cached_folder("engines", key, lambda draft: _convert(weights, draft))
         free_memory()
 
-        self._architecture = weights.description.architecture
-        reduced = precision != "fp32"
-        self.name = f"openvino {precision if int8 or _has_bf16() else 'fp32'} on cpu"
         # Geometry and box coordinates need more than bf16's 8 bits.
+        reduced = () if precision == "fp32" else ("colour", "streams")
         self._stages = {
-            path.stem: compile_model(
-                path, reduced and path.stem == "streams", threads
-            ).create_infer_request()
-            for path in folder.glob("*.xml")
+            path.stem: compile_model(path, path.stem in reduced, threads).create_infer_request()
+            for path in (colour, *folder.glob("*.xml"))
         }
 
     def run(self, inputs: NetworkInput, stopwatch: Stopwatch) -> list[np.ndarray]:
@@ -54,23 +60,37 @@ class OpenVinoEngine:
             return outputs.to_tuple()
 
         rgb, *geometry = inputs.arrays(self._architecture)
+        colour = infer("colour", rgb)
         if geometry:
             depth, view, dark = geometry
             geometry = [*infer("hha", depth, view), dark]
-        return [each[0].copy() for each in infer("heads", *infer("streams", rgb, *geometry))]
+        return [each[0].copy() for each in infer("heads", *infer("streams", *colour, *geometry))]
 
 
-def trace(module: nn.Module, example: tuple[Tensor, ...]) -> ov.Model:
-    with warnings.catch_warnings():
-        # The tracer warns that shapes become fixed, as they should.
-        warnings.simplefilter("ignore")
-        shapes = [each.shape for each in example]
-        return ov.convert_model(module, example_input=example, input=shapes)
+def colour_model(
+    architecture: Architecture, trained: dict[str, Tensor], int8_ranges: dict[str, Tensor]
+) -> Path:
+    """The colour stream, which is slow to trace, and which most models share with others."""
+
+    def convert(folder: Path) -> None:
+        _log.info("building the CPU engine; later starts will reuse it")
+        stream = colour_stream(architecture)
+        stream.load_published(stream.published.load())
+        stream.load_state_dict(stream.state_dict() | trained)
+        if int8_ranges:
+            assert isinstance(stream, DinoV2)
+            quantize(stream, int8_ranges)
+        _trace(
+            stream, (torch.from_numpy(blank_input(architecture).rgb[None]),), folder / "colour.xml"
+        )
+
+    tensors = hashlib.sha256(save(trained | int8_ranges)).hexdigest()
+    shape = (architecture.colour, architecture.colour_size, architecture.colour_layers)
+    key = (shape, tensors, HAS_VNNI, _fingerprint(_COLOUR_SOURCES))
+    return cached_folder("engines", key, convert) / "colour.xml"
 
 
-def compile_model(
-    model: ov.Model | Path, reduced: bool, threads: int, streams: int = 1
-) -> ov.CompiledModel:
+def compile_model(model: Path, reduced: bool, threads: int, streams: int = 1) -> ov.CompiledModel:
     """`streams` is how many inputs it works on at once."""
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
@@ -92,26 +112,30 @@ def _has_bf16() -> bool:
     return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def _convert(weights: Weights, int8: bool, folder: Path) -> None:
-    logging.getLogger(__name__).info("building the CPU engine; later starts will reuse it")
-    network, architecture = weights.build().requires_grad_(False), weights.description.architecture
-    rgb, *geometry = map(torch.from_numpy, blank_input(architecture).arrays(architecture))
-    examples: dict[str, tuple[Tensor, ...]] = {}
+def _convert(weights: Weights, folder: Path) -> None:
+    """The stages behind the colour stream."""
+    network, architecture = weights.build(random_backbone=True), weights.description.architecture
+    colour = torch.zeros(1, *architecture.colour_grid, network.streams.colour.channels)
+    network.streams.set_submodule("colour", nn.Identity())
+    _, *geometry = map(torch.from_numpy, blank_input(architecture).arrays(architecture))
     if geometry:
         depth, view, dark = geometry
-        examples["hha"] = (depth, view)
+        _trace(network.hha, (depth, view), folder / "hha.xml")
         geometry = [network.hha(depth, view), dark]
-    examples["streams"] = (rgb, *geometry)
-    examples["heads"] = (network.streams(rgb, *geometry).contiguous(),)
-    if int8:
-        assert isinstance(network.streams.colour, DinoV2)
-        quantize(network.streams.colour, weights.int8_ranges)
-    for stage, example in examples.items():
-        model = trace(network.get_submodule(stage), example)
-        ov.save_model(model, folder / f"{stage}.xml", compress_to_fp16=False)
+    _trace(network.streams, (colour, *geometry), folder / "streams.xml")
+    _trace(network.heads, (network.streams(colour, *geometry).contiguous(),), folder / "heads.xml")
 
 
-def _source_fingerprint() -> list[str]:
-    """An engine is stale once the code that it was traced from changes."""
-    package = Path(__file__).parents[2]
-    return [file_hash(path) for each in _DEFINING_SOURCES for path in sorted(package.glob(each))]
+def _trace(module: nn.Module, example: tuple[Tensor, ...], path: Path) -> None:
+    with warnings.catch_warnings():
+        # The tracer warns that shapes become fixed, as they should.
+        warnings.simplefilter("ignore")
+        shapes = [each.shape for each in example]
+        model = ov.convert_model(module.requires_grad_(False), example_input=example, input=shapes)
+    ov.save_model(model, path, compress_to_fp16=False)
+
+
+def _fingerprint(sources: tuple[str, ...]) -> list[str]:
+    """An engine is stale once OpenVINO or the code that it was traced from changes."""
+    paths = (path for each in sources for path in sorted(Path(__file__).parents[2].glob(each)))
+    return [ov.get_version(), *map(file_hash, paths)]

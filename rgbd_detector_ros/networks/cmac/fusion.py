@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-_IMAGINING_WIDTH = 256
-
 
 class CrossModalFusion(nn.Module):
     """Concatenation along channels (eqs. 1, 2), then a 1x1 convolution.
@@ -20,9 +18,9 @@ class CrossModalFusion(nn.Module):
         # Starts by passing colour through, so that depth counts only as far as it proves useful.
         nn.init.zeros_(self.embed.weight)
         self.imagine = nn.Sequential(
-            nn.Conv2d(depth_channels, _IMAGINING_WIDTH, 1),
+            nn.Conv2d(depth_channels, 2 * depth_channels, 1),
             nn.ReLU(),
-            nn.Conv2d(_IMAGINING_WIDTH, colour_channels, 1),
+            nn.Conv2d(2 * depth_channels, colour_channels, 1),
         )
         nn.init.zeros_(self.imagine.get_parameter("2.weight"))  # in case no recipe trains it
 

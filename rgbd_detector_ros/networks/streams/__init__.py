@@ -5,13 +5,25 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from rgbd_detector_ros.networks.addition import AddedMap
 from rgbd_detector_ros.networks.architecture import STRIDES, Architecture
 from rgbd_detector_ros.networks.cmac.fusion import CrossModalFusion
-from rgbd_detector_ros.networks.layers import Residual, convolution
+from rgbd_detector_ros.networks.layers import Residual, narrowing
 from rgbd_detector_ros.networks.streams.alexnet import AlexNet
 from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
 from rgbd_detector_ros.networks.streams.resnet import ResNet
+from rgbd_detector_ros.networks.streams.small import SmallNet
 from rgbd_detector_ros.networks.streams.vgg import VGG
+
+_DEPTH_STREAMS: dict[str | None, type[ResNet | SmallNet | AlexNet]] = {
+    "resnet18": ResNet,
+    "small": SmallNet,
+    "alexnet": AlexNet,
+}
+
+
+def colour_stream(architecture: Architecture) -> VGG | DinoV2:
+    return VGG() if architecture.colour == "vgg16" else DinoV2(architecture)
 
 
 class ColourStreams(nn.Module):
@@ -19,14 +31,19 @@ class ColourStreams(nn.Module):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.colour = VGG() if architecture.colour == "vgg16" else DinoV2(architecture)
-        wide, channels = self.colour.channels, architecture.channels
-        self.narrow = convolution(wide, channels, 1) if wide != channels else nn.Identity()
+        self.colour = colour_stream(architecture)
+        self.narrow = narrowing(
+            self.colour.channels, architecture.channels, architecture.subdivision
+        )
         self.neck = _neck(architecture)
+        self.additions = nn.ModuleList(
+            AddedMap(architecture, self.colour.channels) for _ in architecture.additions
+        )
 
     def forward(self, rgb: Tensor, *geometry: Tensor) -> Tensor:
         """The image, and what else the streams read, to [B, rows, columns, channels]."""
-        return self.fuse(self.narrowed(self.colour(rgb)))
+        colour = self.colour(rgb)
+        return self._with_added_maps(colour, self.fuse(self.narrowed(colour)))
 
     def narrowed(self, features: Tensor) -> Tensor:
         """The backbone's features to [B, channels, rows, columns]."""
@@ -35,20 +52,25 @@ class ColourStreams(nn.Module):
     def fuse(self, colour: Tensor, *depth: Tensor) -> Tensor:
         return self.neck(colour).permute(0, 2, 3, 1)
 
+    def _with_added_maps(self, colour: Tensor, fused: Tensor) -> Tensor:
+        return torch.cat([fused, *(each(colour, fused) for each in self.additions)], 3)
+
 
 class TwoStreams(ColourStreams):
     """Colour and HHA, fused."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(architecture)
-        self.depth = AlexNet() if architecture.depth == "alexnet" else ResNet()
+        self.depth = _DEPTH_STREAMS[architecture.depth]()
         self.stride = STRIDES[str(architecture.depth)]
         self.fusion = CrossModalFusion(architecture.channels, self.depth.channels)
         self.depth_neck = None if architecture.fusion else _neck(architecture)
 
     def forward(self, rgb: Tensor, *geometry: Tensor) -> Tensor:
-        hha, dark = (each.to(self.colour.mean.dtype) for each in geometry)
-        return self.fuse(self.narrowed(self.colour(rgb)), self.read_depth(hha), dark)
+        colour = self.colour(rgb)
+        hha, dark = (each.to(colour.dtype) for each in geometry)
+        fused = self.fuse(self.narrowed(colour), self.read_depth(hha), dark)
+        return self._with_added_maps(colour * (1 - dark), fused)
 
     def read_depth(self, hha: Tensor) -> Tensor:
         """A cell's features fade with its share of holes, so no depth leaves the colour model."""

@@ -1,0 +1,28 @@
+"""`rgbd-detector export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from rgbd_detector_ros.cli import options
+from rgbd_detector_ros.defaults import MODEL
+from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.storage import write_whole
+
+
+def export(
+    out: Annotated[Path, Option(help="A new .onnx file.")], model: options.Model = MODEL
+) -> None:
+    """Write a model as one ONNX file, with its backbone, HHA, classes and preprocessing."""
+    if out.exists():
+        raise InputError(f"{out} exists; choose a new name, so that nothing is overwritten")
+    import onnxscript  # noqa: F401  (now, and not after the backbone's download)
+
+    from rgbd_detector_ros.inference.export import export_onnx
+    from rgbd_detector_ros.inference.weights import Weights
+
+    weights = Weights.load(model)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(out, export_onnx(weights))
+    print(f"wrote {out}")

@@ -1,0 +1,91 @@
+"""The whole network, backbone and HHA included, as one ONNX file."""
+
+from __future__ import annotations
+
+import json
+import logging
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from rgbd_detector_ros.defaults import SCORE_THRESHOLD
+from rgbd_detector_ros.geometry.normals import GRID_SIDE
+from rgbd_detector_ros.inference.inputs import PADDING_COLOUR
+from rgbd_detector_ros.inference.weights import Weights
+
+_OPSET = 18
+_ATTENTION = {"cmac": ("context", "parts"), "rja": ("joint", "edges")}
+
+
+class PinholeNetwork(nn.Module):
+    """Takes four intrinsics in place of a grid of rays, since any language can give those."""
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        self.network = weights.build()
+        sides = (
+            torch.linspace(0, side, GRID_SIDE)
+            for side in weights.description.architecture.depth_size
+        )
+        self.pixels = nn.Buffer(torch.stack(torch.meshgrid(*sides, indexing="xy")).flatten(1))
+
+    def forward(self, rgb: Tensor, *geometry: Tensor) -> tuple[Tensor, ...]:
+        if not geometry:
+            return self.network(rgb)
+        depth, intrinsics, up, camera_height, dark = geometry
+        rays = (self.pixels - intrinsics[:, 2:, None]) / intrinsics[:, :2, None]
+        view = torch.cat([up, camera_height[:, None], rays.flatten(1)], 1)
+        return self.network(rgb, depth, view, dark[:, None, None, None])
+
+
+def export_onnx(weights: Weights) -> bytes:
+    """In float32, with static shapes and a batch of one."""
+    description = weights.description
+    architecture = description.architecture
+    inputs = {"rgb": torch.zeros(1, *architecture.colour_size[::-1], 3, dtype=torch.uint8)}
+    preprocessing = {
+        "rgb": f"RGB, scaled to fit with its aspect kept, top left; pad with {PADDING_COLOUR}"
+    }
+    if architecture.depth:
+        inputs |= {"depth": torch.zeros(1, *architecture.depth_size[::-1])}
+        inputs |= {"intrinsics": torch.ones(1, 4), "up": torch.ones(1, 3)}
+        inputs |= {"camera_height": torch.ones(1), "dark": torch.zeros(1)}
+        preprocessing |= {
+            "depth": "metres, registered to colour, placed likewise by nearest pixel; "
+            "0 for padding and for no reading, never NaN",
+            "intrinsics": "fx, fy, cx, cy of the scaled, rectified depth image",
+            "up": "the unit vector against gravity in the optical frame; (0, -1, 0) if level",
+            "camera_height": "metres above the floor",
+            "dark": "1 if the colour image shows nothing, else 0",
+        }
+
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists torchvision's operators
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.onnx.export(
+            PinholeNetwork(weights).eval().requires_grad_(False),
+            tuple(inputs.values()),
+            input_names=[*inputs],
+            output_names=["boxes", "scores", *_ATTENTION[architecture.network]],
+            opset_version=_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    # The exporter notes each operator's source file, with the user's paths.
+    for part in (model.graph, *model.graph.node):
+        del part.metadata_props[:]
+    metadata = {
+        "classes": description.classes,
+        "preprocessing": preprocessing,
+        "postprocessing": {
+            "boxes": "left, top, right, bottom in fractions of the rgb input, padding included",
+            "scores": "from 0 to 1 for each box and class, before non-maximum suppression",
+            "score_threshold": SCORE_THRESHOLD,
+        },
+    }
+    for key, value in metadata.items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
+    return model.SerializeToString()

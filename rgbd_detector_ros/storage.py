@@ -1,0 +1,27 @@
+"""Writing files that a crash or a full disk cannot leave half written."""
+
+import os
+import uuid
+from pathlib import Path
+
+from rgbd_detector_ros.errors import InputError
+
+UNFINISHED = "unfinished-"
+"""How the name of a draft starts."""
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """The file has its old content or all of the new."""
+    draft = path.with_name(UNFINISHED + uuid.uuid4().hex)
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written: {error.strerror}; check the folder and its free space"
+        ) from error
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,19 @@
+"""A network that trains in seconds."""
+
+from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.threads import one_thread
+from rgbd_detector_training.dataset import Dataset
+from rgbd_detector_training.recipe import Recipe
+from rgbd_detector_training.train import train
+
+_SMALL = ("rows=6", "columns=8", "colour_layers=[2]", "channels=32", "bottleneck=16", "proposals=8")
+TINY = [*(f"architecture.{each}" for each in _SMALL), "views=3", "batch=3", "transfer.epochs=2"]
+BRIEF = [*TINY, "detection.epochs=1", "validation=0"]
+SETTINGS = [*BRIEF, "detection.epochs=3", "architecture.hidden=64"]
+
+
+def resumed(data, out, *changes):
+    """A child process can import this, as it cannot a test's own functions."""
+    with one_thread():
+        train(Recipe.load("cmac", [*SETTINGS, *changes]), [Dataset.load(data)], out, "cpu", True)
+    return Weights.load(out / "model.safetensors")

@@ -1,0 +1,1 @@
+"""From frames without labels to a training set, with a model's help."""

@@ -1,0 +1,51 @@
+"""Contact sheets: the labels of many frames at a glance."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from rgbd_detector_ros.drawing.overlay import class_colour
+from rgbd_detector_ros.drawing.pen import Pen
+from rgbd_detector_ros.frames.files import read_frame, write_picture
+from rgbd_detector_training.labelling.ledger import Ledger, is_proposal
+
+_COLUMNS, _ROWS = 6, 8
+_WIDTH, _HEIGHT, _GAP = 320, 240, 3
+_BACKGROUND = (30, 30, 30)
+_NAME_LENGTH = 40
+
+
+def write_sheets(ledger: Ledger, folder: Path) -> list[Path]:
+    """A proposal shows its score, and a user's box none."""
+    for stale in folder.glob("sheet-[0-9][0-9][0-9].jpg"):
+        stale.unlink()
+    frames, paths = range(len(ledger.samples)), []
+    for page, first in enumerate(frames[:: _COLUMNS * _ROWS], 1):
+        tiles = [_tile(ledger, frame) for frame in frames[first : first + _COLUMNS * _ROWS]]
+        columns = min(_COLUMNS, len(tiles))
+        tiles += [np.full_like(tiles[0], _BACKGROUND)] * (-len(tiles) % columns)
+        rows = [np.hstack(tiles[at : at + columns]) for at in range(0, len(tiles), columns)]
+        paths.append(folder / f"sheet-{page:03}.jpg")
+        write_picture(paths[-1], np.vstack(rows))
+    return paths
+
+
+def _tile(ledger: Ledger, frame: int) -> np.ndarray:
+    sample, size = ledger.samples[frame], ledger.sizes[frame]
+    scale = min(_WIDTH / size[0], _HEIGHT / size[1])
+    width, height = (max(1, round(scale * side)) for side in size)
+    rgb = read_frame(sample.rgb, upright=sample.depth is None).rgb
+    tile = np.full((_HEIGHT + _GAP, _WIDTH + _GAP, 3), _BACKGROUND, np.uint8)
+    tile[:height, :width] = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA)
+    pen = Pen(tile)
+    boxes = [(ledger.name(box), scale * box.corners(size), box) for box in ledger.boxes[frame]]
+    for name, corners, _ in boxes:
+        pen.box(corners, class_colour(name))
+    pen.label(sample.rgb.stem[-_NAME_LENGTH:], np.array([0, len(tile)]), _BACKGROUND)
+    for name, corners, box in boxes:
+        score = f" {getattr(box, 'score', 1):.0%}" if is_proposal(box) else ""
+        pen.label(name + score, corners[:2], class_colour(name))
+    return tile
