@@ -1,8 +1,9 @@
-"""Time Detector.detect against Ultralytics' predict: same frames, same threads, taking turns.
+"""Time each model against its Ultralytics peer: same frames, same cores, taking turns.
 
-    python benchmarks/versus_yolo.py PEER_PYTHON [--data COCO.json]
+    python benchmarks/versus_yolo.py PEER_PYTHON [--data COCO.json] [--plot docs/speed.svg]
 
-PEER_PYTHON belongs to a separate environment with `ultralytics`, which is under the AGPL.
+PEER_PYTHON belongs to a separate environment with `openvino` and `ultralytics`, which is under the
+AGPL.
 """
 
 import argparse
@@ -10,81 +11,109 @@ import os
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-import cv2
+from scenes import load_frames
 
-from rgbd_detector_ros import Detector
+from rgbd_detector_ros import Detector, Frame
+from rgbd_detector_ros.cli.tables import print_table
 from rgbd_detector_ros.frames.files import write_picture
-from rgbd_detector_ros.frames.frame import Frame, resize_depth
-from rgbd_detector_ros.frames.sample import motorcycle
-from rgbd_detector_training.dataset import Dataset
+from rgbd_detector_ros.inference.cards import read_cards
 
+PEERS = {"cmac": "yolov8m", "rja": "yolov8m", "cmac-fast": "yolo11n", "rja-fast": "yolo11n"}
+FORMS = ("predict", "openvino")
 WARM_UP_TURNS = 3
-REST_S = 0.1  # lets the other side's threads stop spinning
+REST_S = 0.1  # lets the last one's threads stop spinning
 
 
-def load_frames(data: Path | None, turns: int, width: int, height: int) -> list[Frame]:
-    if data is None:
-        frames = [Frame(*motorcycle())] * turns
-    else:
-        samples = Dataset.load(data).samples
-        frames = [sample.frame() for sample in samples[:: max(1, len(samples) // turns)][:turns]]
-    return [
-        Frame(
-            cv2.resize(frame.rgb, (width, height)),
-            None if frame.depth is None else resize_depth(frame.depth, width, height),
-            frame.camera and frame.camera.resized(width, height),
-        )
-        for frame in frames
-    ]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer_python")
-    parser.add_argument("--model", default="cmac")
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--size", type=int, nargs=2, default=(640, 480))
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--turns", type=int, default=60)
-    parser.add_argument("--precision", default="auto")
-    arguments = parser.parse_args()
-
-    detector = Detector.load(
-        arguments.model, "cpu", precision=arguments.precision, threads=arguments.threads
-    )
-    script = Path(__file__).with_name("yolo_peer.py")
-    ours, theirs = [], []
+def take_turns(
+    peer_python: str, detectors: dict[str, Detector], frames: list[Frame], threads: int
+) -> dict[str, float]:
+    """Median milliseconds, of our models by name and of the peers as "yolo11n predict"."""
+    seconds = defaultdict(list)
     with (
         tempfile.TemporaryDirectory() as scratch,
         subprocess.Popen(
-            [arguments.peer_python, script, "yolov8m", str(arguments.threads)],
+            [Path(peer_python).absolute(), Path(__file__).resolve().with_name("yolo_peer.py")],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            # Offline, Ultralytics sends no usage reports.
-            env=os.environ | {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": scratch},
+            cwd=scratch,
+            # Offline, Ultralytics sends no usage reports and installs nothing.
+            env=os.environ
+            | {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": scratch},
         ) as peer,
     ):
-        assert peer.stdin is not None
-        assert peer.stdout is not None
-        picture = Path(scratch, "frame.bmp")
-        for frame in load_frames(arguments.data, WARM_UP_TURNS + arguments.turns, *arguments.size):
-            write_picture(picture, frame.rgb)
-            print(picture, file=peer.stdin, flush=True)
-            theirs.append(float(peer.stdout.readline()))
-            time.sleep(REST_S)
-            start = time.perf_counter()
-            detector.detect(frame.rgb, frame.depth, frame.camera)
-            ours.append(time.perf_counter() - start)
-            time.sleep(REST_S)
+        for frame in frames:
+            write_picture(Path(scratch, "frame.bmp"), frame.rgb)
+            for other in sorted({f"{PEERS[name]} {form}" for name in detectors for form in FORMS}):
+                print(other, threads, file=peer.stdin, flush=True)
+                seconds[other].append(float(peer.stdout.readline()))
+                time.sleep(REST_S)
+            for name, detector in detectors.items():
+                given = (frame.depth, frame.camera) if detector.uses_depth else ()
+                start = time.perf_counter()
+                detector.detect(frame.rgb, *given)
+                seconds[name].append(time.perf_counter() - start)
+                time.sleep(REST_S)
+    return {name: 1000 * median(each[WARM_UP_TURNS:]) for name, each in seconds.items()}
 
-    ours_ms, theirs_ms = (1000 * median(each[WARM_UP_TURNS:]) for each in (ours, theirs))
-    print(f"{arguments.model}, {detector.engine.name}: {ours_ms:.1f} ms")
-    print(f"YOLOv8m predict: {theirs_ms:.1f} ms")
-    print(f"ratio: {theirs_ms / ours_ms:.2f}")
+
+def plot(milliseconds: dict[str, float], path: Path) -> None:
+    """The peers are lines, since their accuracy on these sets is not known."""
+    from matplotlib import rcParams
+    from matplotlib.figure import Figure
+
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fixed"})
+    cards = [each for each in read_cards() if each.name in milliseconds]
+    figure = Figure((9, 3.6), layout="constrained")
+    for axes, test_set in zip(figure.subplots(1, 2), cards[0].ap50, strict=True):
+        for card in cards:
+            place = milliseconds[card.name], card.ap50[test_set]
+            axes.plot(*place, "o", color="C0" if card.name.startswith("cmac") else "C1")
+            below = card.name.startswith("rja")
+            axes.annotate(
+                card.name, place, (0, -14 if below else 7), "data", "offset points", ha="center"
+            )
+        for name, time_ms in milliseconds.items():
+            if name not in PEERS:
+                axes.axvline(
+                    time_ms, color="0.6", linestyle="-" if "predict" in name else ":", zorder=0
+                )
+                axes.text(time_ms, 2, name, rotation=90, ha="right", color="0.35", fontsize=8)
+        ticks = (10, 20, 50, 100, 200, 500)
+        axes.set(xscale="log", xlim=(10, 500), ylim=(0, 100), xlabel="ms per frame")
+        axes.set(xticks=ticks, xticklabels=ticks, ylabel=f"AP50 on {test_set}")
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("peer_python")
+    parser.add_argument("--models", nargs="+", default=[*PEERS], choices=PEERS)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--size", type=int, nargs=2, default=(640, 480))
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--turns", type=int, default=40)
+    parser.add_argument("--plot", type=Path)
+    given = parser.parse_args()
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: given.threads])  # the peer's too
+    detectors = {name: Detector.load(name, "cpu", threads=given.threads) for name in given.models}
+    frames = load_frames(given.data, WARM_UP_TURNS + given.turns, tuple(given.size))
+    milliseconds = take_turns(given.peer_python, detectors, frames, given.threads)
+    rows = []
+    for name in detectors:
+        ours, theirs = milliseconds[name], (milliseconds[f"{PEERS[name]} {f}"] for f in FORMS)
+        rows.append(
+            (name, f"{ours:.1f}", PEERS[name], *(f"{t:.1f} ({t / ours:.2f}x)" for t in theirs))
+        )
+    print(detectors[given.models[0]].engine.name)
+    print_table(("model", "ms", "peer", *FORMS), rows)
+    if given.plot:
+        plot(milliseconds, given.plot)
 
 
 if __name__ == "__main__":

@@ -65,8 +65,7 @@ class TransferPhase(Phase):
         hha = self.hha(batch.depth, batch.view)
         with mixed_precision(hha.device):
             seen = cast(TwoStreams, self.network.streams).read_depth(hha)
-            coarse = nn.functional.avg_pool2d(seen, self.recipe.architecture.subdivision)
-            predicted = self.predict(coarse).permute(0, 2, 3, 1)
+            predicted = self.predict(seen).permute(0, 2, 3, 1)
             with torch.no_grad():
                 deepest = self.colour_features(batch)[..., -predicted.shape[3] :]
         return (1 - nn.functional.cosine_similarity(predicted.float(), deepest.float(), 3)).mean()

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    annotations: Annotated[Path, Argument(help="The data set's COCO JSON.")],
+    annotations: Annotated[
+        Path, Argument(help="The data set's COCO JSON, or a folder with only one.")
+    ],
     depth: Annotated[bool, Option(help="Give the detector the depth images.")] = True,
     report: Annotated[
         Path | None,
@@ -34,10 +36,10 @@ def evaluate(
     """Measure a model's average precision, in percent."""
     from rgbd_detector_ros import Detector
     from rgbd_detector_training import evaluation
-    from rgbd_detector_training.dataset import Dataset
+    from rgbd_detector_training.dataset import load_training_set
     from rgbd_detector_training.report import folder, page
 
-    dataset = Dataset.load(annotations)
+    dataset = load_training_set(annotations)
     if report:
         folder.prepare(report)
     detector = Detector.load(model, device, engine=engine, precision=precision, threads=threads)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.boxes import crop, grown
-from rgbd_detector_ros.networks.layers import Residual, convolution, narrowing
+from rgbd_detector_ros.networks.layers import Residual, convolution
 from rgbd_detector_ros.networks.predictors import Prediction, QualityPredictor
 from rgbd_detector_ros.networks.proposals import ProposalStage
 
@@ -18,20 +18,27 @@ CHANNELS = 64
 _DILATIONS = (1, 2)
 _PROPOSAL_SHARE = 4  # a quarter as many as the old classes have
 _EMBEDDING, _POOLED_SIDE, _HIDDEN = 32, 5, 128
+_DROPOUT = 0.3
 
 
 class AddedMap(nn.Module):
-    """The fused map has learned to ignore unlabelled things, so the backbone is read as well."""
+    """The fused map has learned to ignore unlabelled things, so the backbone is read as well.
 
-    def __init__(self, architecture: Architecture, colour_channels: int) -> None:
+    Only its deepest layer is: with a few frames, more of it did no better.
+    """
+
+    def __init__(self, architecture: Architecture, colour_width: int) -> None:
         super().__init__()
-        self.from_colour = narrowing(colour_channels, CHANNELS, architecture.subdivision)
+        self.colour_width = colour_width
+        self.from_colour = convolution(colour_width, CHANNELS, 1)
         self.from_fused = convolution(architecture.channels, CHANNELS, 1)
         self.neck = nn.Sequential(*(Residual(CHANNELS, CHANNELS, each) for each in _DILATIONS))
 
     def forward(self, colour: Tensor, fused: Tensor) -> Tensor:
         """All are [B, rows, columns, channels]."""
-        colour, fused = colour.permute(0, 3, 1, 2), fused.permute(0, 3, 1, 2)
+        colour, fused = (
+            each.permute(0, 3, 1, 2) for each in (colour[..., -self.colour_width :], fused)
+        )
         return self.neck(self.from_colour(colour) + self.from_fused(fused)).permute(0, 2, 3, 1)
 
 
@@ -50,6 +57,7 @@ class AddedHead(nn.Module):
 
     def forward(self, features: Tensor, proposals: Tensor, old: Prediction) -> Prediction:
         pooled = crop(self.embed(features), grown(proposals, self.margin), _POOLED_SIDE)
-        described = self.describe(torch.cat([pooled.flatten(2), old.logits.sigmoid()], 2)).relu()
+        pooled = nn.functional.dropout(pooled.flatten(2), _DROPOUT, self.training)
+        described = self.describe(torch.cat([pooled, old.logits.sigmoid()], 2)).relu()
         logits, offsets = self.predictor(described, described)
         return Prediction(logits, old.offsets + offsets)

@@ -19,8 +19,6 @@ class Architecture(BaseModel):
     rows: int = Field(24, ge=2, le=128)
     """The grid of feature cells, which sets the size of both input images."""
     columns: int = Field(32, ge=2, le=128)
-    subdivision: PositiveInt = 1
-    """Each of the colour stream's cells is split into this many across and down."""
     colour_layers: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field((6, 9, 12), min_length=1)
     """The DINOv2 blocks whose outputs are used, counted from 1."""
     channels: PositiveInt = 256
@@ -59,9 +57,7 @@ class Architecture(BaseModel):
     """The score columns that are computed but not reported."""
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> Architecture:
-        if self.rows % self.subdivision or self.columns % self.subdivision:
-            raise ValueError("subdivision must divide rows and columns")
+    def _rja_is_colour_only(self) -> Architecture:
         if self.network == "rja" and self.depth is not None:
             raise ValueError("rja reads no depth; set depth to null")
         return self
@@ -71,15 +67,9 @@ class Architecture(BaseModel):
         return self.colour == "dinov2-small"
 
     @property
-    def colour_grid(self) -> tuple[int, int]:
-        """Rows and columns."""
-        return self.rows // self.subdivision, self.columns // self.subdivision
-
-    @property
     def colour_size(self) -> tuple[int, int]:
         """Width and height."""
-        rows, columns = self.colour_grid
-        return columns * STRIDES[self.colour], rows * STRIDES[self.colour]
+        return self.columns * STRIDES[self.colour], self.rows * STRIDES[self.colour]
 
     @property
     def depth_size(self) -> tuple[int, int]:

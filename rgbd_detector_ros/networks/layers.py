@@ -16,14 +16,6 @@ def convolution(
     )
 
 
-def narrowing(inputs: int, outputs: int, subdivision: int) -> nn.Sequential:
-    """Fewer channels, on a grid that is `subdivision` times as fine."""
-    if subdivision > 1:
-        wide = convolution(inputs, outputs * subdivision**2, 1)
-        return nn.Sequential(*wide, nn.PixelShuffle(subdivision))
-    return convolution(inputs, outputs, 1) if inputs != outputs else nn.Sequential()
-
-
 def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
 

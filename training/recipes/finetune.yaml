@@ -1,6 +1,6 @@
 # New classes for a trained model. docs/training.md explains every key.
 base: cmac
-views: 8
-views_per_set: 720
+views: 12
+views_per_set: 900
 darkness: 0.04
-detection: {epochs: 4, steps: 400}
+detection: {epochs: 4, steps: 350, learning_rate: 0.003}

@@ -4,4 +4,4 @@ validation: 0
 views: 12
 views_per_set: 240
 darkness: 0
-detection: {epochs: 2, steps: 150}
+detection: {epochs: 2, steps: 120, learning_rate: 0.003}

@@ -115,7 +115,9 @@ def _has_bf16() -> bool:
 def _convert(weights: Weights, folder: Path) -> None:
     """The stages behind the colour stream."""
     network, architecture = weights.build(random_backbone=True), weights.description.architecture
-    colour = torch.zeros(1, *architecture.colour_grid, network.streams.colour.channels)
+    colour = torch.zeros(
+        1, architecture.rows, architecture.columns, network.streams.colour.channels
+    )
     network.streams.set_submodule("colour", nn.Identity())
     _, *geometry = map(torch.from_numpy, blank_input(architecture).arrays(architecture))
     if geometry:

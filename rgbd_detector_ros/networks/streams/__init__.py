@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rgbd_detector_ros.networks.addition import AddedMap
 from rgbd_detector_ros.networks.architecture import STRIDES, Architecture
 from rgbd_detector_ros.networks.cmac.fusion import CrossModalFusion
-from rgbd_detector_ros.networks.layers import Residual, narrowing
+from rgbd_detector_ros.networks.layers import Residual, convolution
 from rgbd_detector_ros.networks.streams.alexnet import AlexNet
 from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
 from rgbd_detector_ros.networks.streams.resnet import ResNet
@@ -32,12 +32,11 @@ class ColourStreams(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.colour = colour_stream(architecture)
-        self.narrow = narrowing(
-            self.colour.channels, architecture.channels, architecture.subdivision
-        )
+        wide, channels = self.colour.channels, architecture.channels
+        self.narrow = convolution(wide, channels, 1) if wide != channels else nn.Identity()
         self.neck = _neck(architecture)
         self.additions = nn.ModuleList(
-            AddedMap(architecture, self.colour.channels) for _ in architecture.additions
+            AddedMap(architecture, self.colour.width) for _ in architecture.additions
         )
 
     def forward(self, rgb: Tensor, *geometry: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ class DinoV2(nn.Module):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.grid = architecture.colour_grid
+        self.grid = (architecture.rows, architecture.columns)
         self.layers = architecture.colour_layers
         self.channels = WIDTH * len(set(self.layers))
         self.register_buffer("mean", torch.tensor(MEAN_COLOUR), persistent=False)

@@ -1,0 +1,22 @@
+"""The frames that the benchmarks time."""
+
+from pathlib import Path
+
+import cv2
+
+from rgbd_detector_ros.frames.frame import Frame, resize_depth
+from rgbd_detector_ros.frames.sample import motorcycle
+from rgbd_detector_training.dataset import Dataset
+
+
+def load_frames(data: Path | None, count: int, size: tuple[int, int] = (640, 480)) -> list[Frame]:
+    """Spread over a data set with depth, or without one the demo's frame again and again."""
+    if data is None:
+        frames = [Frame(*motorcycle())] * count
+    else:
+        samples = Dataset.load(data).samples
+        frames = [samples[number * len(samples) // count].frame() for number in range(count)]
+    return [
+        Frame(cv2.resize(f.rgb, size), resize_depth(f.depth, *size), f.camera.resized(*size))
+        for f in frames
+    ]

@@ -1,0 +1,15 @@
+# The shipped `rja-fast`. docs/training.md explains the phases and every key.
+architecture:
+  network: rja
+  depth: null
+  rows: 9
+  columns: 12
+  channels: 128
+  bottleneck: 64
+  dilations: [1, 2, 4]
+  proposals: 32
+  embedding: 32
+  local_size: 5
+  hidden: 128
+views: 4
+detection: {epochs: 12, learning_rate: 0.003}
