@@ -17,6 +17,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from huggingface_hub.constants import HF_HOME
 
 from rgbd_detector_ros import Detector
 from rgbd_detector_training.dataset import Dataset
@@ -59,8 +60,6 @@ def few_frames(coco: dict, per_class: int) -> dict:
 
 def timed(*arguments: object) -> None:
     """With nothing cached but the backbone's download."""
-    from huggingface_hub.constants import HF_HOME
-
     with tempfile.TemporaryDirectory() as cache:
         start = time.monotonic()
         environment = os.environ | {"XDG_CACHE_HOME": cache, "HF_HOME": HF_HOME}

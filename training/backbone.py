@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from rgbd_detector_ros.cache import cached_folder
@@ -19,6 +19,7 @@ from rgbd_detector_ros.inference.inputs import prepare
 from rgbd_detector_ros.inference.quantization import measure_ranges
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
+from rgbd_detector_ros.storage import write_whole
 
 _VERSION = 1  # raise it with any change to how the ranges are measured
 
@@ -59,7 +60,7 @@ def int8_ranges(architecture: Architecture) -> dict[str, Tensor]:
     """
 
     def measure(folder: Path) -> None:
-        save_file(_measured(architecture), folder / "ranges.safetensors")
+        write_whole(folder / "ranges.safetensors", save(_measured(architecture)))
 
     key = (_VERSION, architecture.colour_size, architecture.colour_layers)
     return load_file(cached_folder("ranges", key, measure) / "ranges.safetensors")

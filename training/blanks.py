@@ -52,4 +52,4 @@ def _draw(folder: Path) -> None:
             depth = render_room(_CAMERA, height, pitch, yaw, furniture=())[0] * random.uniform(
                 0.3, 1
             )
-            cv2.imwrite(str(depth_file), (MILLIMETRES * depth).astype(np.uint16))
+            depth_file.write_bytes(cv2.imencode(".png", (MILLIMETRES * depth).astype("u2"))[1].data)

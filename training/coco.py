@@ -55,6 +55,19 @@ class Annotation(_Entry):
         """CVAT, known by `occluded`, calls every mask a crowd."""
         return bool(self.iscrowd) and not ("occluded" in self.attributes and self.segmentation)
 
+    @property
+    def is_proposal(self) -> bool:
+        """Not once it has been moved or renamed, though an editor may have left its marks on."""
+        return getattr(self, "proposed", None) == [self.category_id, *self.bbox]
+
+    def as_proposal(self, by: str, score: float) -> Annotation:
+        marks = {
+            "score": round(score, 3),
+            "proposed_by": by,
+            "proposed": [self.category_id, *self.bbox],
+        }
+        return self.model_copy(update={"attributes": {"model_labelled": True}, **marks})
+
     def corners(self, size: tuple[int, int]) -> np.ndarray:
         """Upright, as xyxy inside an image of this size."""
         left, top, width, height = self.bbox

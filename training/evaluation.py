@@ -119,7 +119,7 @@ class Evaluator:
             boxes, scores = found.boxes[chosen], found.scores[chosen]
             if len(names) > 1 and len(chosen) > 1:
                 # A television that might be a monitor is one tvmonitor.
-                kept, _, scores = suppress(boxes, scores[:, None], LOWEST_SCORE, np.ones(1, bool))
+                kept, _, scores = suppress(boxes, scores[:, None], LOWEST_SCORE)
                 boxes = boxes[kept]
             rows += [(index, label, box, score) for box, score in zip(boxes, scores, strict=True)]
         self._found.append(np.array(rows, _ROW))

@@ -44,11 +44,17 @@ class Run(ExitStack):
     def save(self, checkpoint: Checkpoint) -> None:
         write_whole(self._checkpoint, checkpoint.as_bytes())
         write_whole(self.folder / "losses.json", json.dumps(checkpoint.losses).encode())
+        try:
+            self._draw(checkpoint.losses)
+        except OSError as error:
+            raise InputError(f"{self.folder}: {error.strerror}; check its free space") from error
+
+    def _draw(self, history: dict[str, list[float]]) -> None:
         if self._curves is None:
             # Drawn afresh, so that an interruption leaves no gap and no step twice.
             shutil.rmtree(self.folder / "tensorboard", ignore_errors=True)
             self._curves = self.enter_context(SummaryWriter(self.folder / "tensorboard"))
-        for phase, losses in checkpoint.losses.items():
+        for phase, losses in history.items():
             for step in range(self._drawn.get(phase, 0), len(losses)):
                 self._curves.add_scalar(f"loss/{phase}", losses[step], step + 1)
             self._drawn[phase] = len(losses)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from rosbags import rosbag1, rosbag2
 
-from rgbd_detector_ros.bags.salvage import SCANNERS, Entry
+from rgbd_detector_ros.bags.salvage import SCANNERS, Entry, has_open_log
 from rgbd_detector_ros.bags.types import typestore
 from rgbd_detector_ros.errors import InputError
 
@@ -78,7 +78,7 @@ class Recording(ExitStack):
         else:
             files = [] if self._parts else [self.path]
         for file in files:
-            if not self._open(file):
+            if has_open_log(file) or not self._open(file):
                 self._salvage(file)
         if not self.counts.total():
             raise InputError(f"{self.path}: no message can be read; it is empty, or no recording")

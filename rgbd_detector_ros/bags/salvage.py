@@ -32,8 +32,15 @@ def _scan_mcap(path: Path) -> Iterator[Entry]:
                 yield *channels[record.channel_id], record.log_time, record.data
 
 
+def has_open_log(path: Path) -> bool:
+    """A killed recorder's last messages may be in SQLite's write-ahead log, which rosbags skips."""
+    log = path.with_name(f"{path.name}-wal")
+    return log.exists() and log.stat().st_size > 0
+
+
 def _scan_sqlite(path: Path) -> Iterator[Entry]:
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as database:
+    access = "mode=ro" if has_open_log(path) else "immutable=1"
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{access}", uri=True)) as database:
         database.execute("PRAGMA writable_schema = ON")  # which accepts a file that is too short
         topics = {row[0]: row[1:] for row in database.execute("SELECT id, name, type FROM topics")}
         for topic, time, data in database.execute("SELECT topic_id, timestamp, data FROM messages"):

@@ -32,7 +32,7 @@ def label(
     """Propose boxes, also of a new class from a few drawn ones, and exchange them with editors."""
     from rgbd_detector_training.dataset import training_file
     from rgbd_detector_training.labelling import proposing, tools
-    from rgbd_detector_training.labelling.ledger import Ledger, is_proposal
+    from rgbd_detector_training.labelling.ledger import Ledger
     from rgbd_detector_training.labelling.sheet import write_sheets
 
     ledger, wanted = Ledger(training_file(data)), options.names(classes)
@@ -50,7 +50,7 @@ def label(
     (folder := ledger.root / "labelling").mkdir(exist_ok=True)
     tools.write_for_tools(ledger, folder, sorted({*ledger.classes, *wanted}))
     sheets = write_sheets(ledger, folder)
-    counts = Counter((ledger.name(box), is_proposal(box)) for each in ledger.boxes for box in each)
+    counts = Counter((ledger.name(box), box.is_proposal) for each in ledger.boxes for box in each)
     rows = [(name, str(counts[name, False]), str(counts[name, True])) for name in ledger.classes]
     print_table(("class", "given", "model-labelled"), rows)
     print(

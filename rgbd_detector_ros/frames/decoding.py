@@ -79,11 +79,11 @@ def depth_in_metres(stored: np.ndarray, units_per_metre: float = MILLIMETRES) ->
     """Convert 16-bit depth in the given units, or float depth in metres or millimetres."""
     if stored.ndim != 2 or stored.itemsize == 1:
         raise InputError("8-bit or coloured depth holds no distances; save it as a 16-bit PNG")
-    depth = stored.astype(np.float32)
     if stored.dtype.kind != "f":
-        depth[stored == 0xFFFF] = 0
-        depth /= units_per_metre
-    elif holds_millimetres(depth):
+        depth = np.divide(stored, units_per_metre, dtype=np.float32)
+        if stored.max() >= 0xFFFF:
+            depth[stored == 0xFFFF] = 0
+    elif holds_millimetres(depth := stored.astype(np.float32)):
         _report_millimetres_once()
         depth /= MILLIMETRES
     return depth

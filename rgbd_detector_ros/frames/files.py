@@ -69,7 +69,7 @@ def write_picture(path: Path, rgb: np.ndarray) -> None:
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         raise InputError(f"{path}: not an image name; end it with .png or .jpg")
     path.parent.mkdir(parents=True, exist_ok=True)
-    cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tofile(path)
+    path.write_bytes(cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].data)
 
 
 def _images_in(folder: Path) -> list[Path]:

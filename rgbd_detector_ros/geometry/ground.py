@@ -53,7 +53,7 @@ def estimate_ground(
     up, camera_height = _checked(up, camera_height)
     if up is not None and camera_height is not None:
         return Ground(up, camera_height)
-    with one_thread():
+    with one_thread(), torch.inference_mode():
         maps = _SMALL_SURFACE.of(scale_depth(depth, _SAMPLE_SIDE), camera)
     points, normals = _readings(*maps)
     fitted = up

@@ -23,7 +23,7 @@ from rgbd_detector_ros.inference.inputs import blank_input, prepare
 from rgbd_detector_ros.inference.locating import NEIGHBOUR_SCORE, locate
 from rgbd_detector_ros.inference.placement import Placement
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
-from rgbd_detector_ros.inference.suppression import suppress
+from rgbd_detector_ros.inference.suppression import MAX_DETECTIONS, suppress
 from rgbd_detector_ros.inference.weights import Description, Weights
 from rgbd_detector_ros.names import class_name
 
@@ -91,9 +91,11 @@ class Detector:
 
         boxes = inputs.placement.of_boxes(boxes)
         visible = (boxes[:, 2:] - boxes[:, :2] >= 1).all(1, keepdims=True)
-        class_scores = class_scores * visible
-        chosen, labels, scores = suppress(boxes, class_scores, score_threshold, wanted)
-        names = [self.classes[label] for label in labels]
+        lowest = min(score_threshold, NEIGHBOUR_SCORE)
+        kept, labels, scores = suppress(boxes, class_scores * visible, lowest)
+        neighbours = boxes[kept[scores >= NEIGHBOUR_SCORE]]
+        shown = np.flatnonzero((scores >= score_threshold) & wanted[labels])[:MAX_DETECTIONS]
+        chosen, scores, names = kept[shown], scores[shown], [self.classes[n] for n in labels[shown]]
         attention = self._attention(looked, chosen, inputs.placement)
         stopwatch.lap("suppress")
 
@@ -101,9 +103,6 @@ class Detector:
             cuboids = Cuboids.unknown(len(chosen))
             positions = cuboids.centres.copy()
         else:
-            neighbours = boxes[
-                suppress(boxes, class_scores, NEIGHBOUR_SCORE, self.class_mask(()))[0]
-            ]
             patches = sample_patches(boxes[chosen], frame, turn)
             positions, cuboids = locate(
                 patches, names, ground, turn.of_boxes(neighbours, frame.size)

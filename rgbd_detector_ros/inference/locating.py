@@ -34,7 +34,7 @@ def locate(
         return positions, cuboids
     patches, network = Patches(*(each[known] for each in patches)), _silhouette()
     points = patches.points[INSIDE].reshape(known.sum(), -1, 3)
-    with one_thread(), torch.no_grad():
+    with one_thread(), torch.inference_mode():
         maps = torch.from_numpy(cues(patches, ground, neighbours))
         logits = network(maps, network.labels(names)[torch.from_numpy(known)])
         chances = (logits.flatten(1).sigmoid().numpy() + 1e-9) * (points[..., 2] > 0)

@@ -14,7 +14,7 @@ _NESTED_SHARE, _NESTED_FACTOR = 0.8, 0.75
 
 
 def suppress(
-    boxes: np.ndarray, scores: np.ndarray, threshold: float, wanted: np.ndarray
+    boxes: np.ndarray, scores: np.ndarray, threshold: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Boxes [N, 4] and scores [N, classes] to the proposal, class and score of each detection.
 
@@ -30,15 +30,15 @@ def suppress(
     left = np.where(overlap > _REPEAT_IOU, 1 - overlap, 1) * np.where(nested, _NESTED_FACTOR, 1)
     np.fill_diagonal(left, 0)
     # All classes take their next best box at once.
-    classes = np.arange(scores.shape[1])
-    waiting, kept = scores.copy(), np.zeros_like(scores)
+    classes = np.flatnonzero(scores.max(0) >= threshold)
+    waiting, kept = scores[:, classes], np.zeros_like(scores)
     while (waiting := waiting * (waiting >= threshold)).any():
         best = waiting.argmax(0)
-        kept[best, classes] += waiting[best, classes]
+        kept[best, classes] += waiting.max(0)
         waiting *= left[:, best]
 
     strongest_name = ((overlap > _SAME_OBJECT_IOU) * kept.max(1)).max(1, keepdims=True)
     kept = np.where(kept < strongest_name, _RUNNER_UP_FACTOR * kept, kept)
-    proposals, labels = np.nonzero((kept >= threshold) & (kept > 0) & wanted)
-    order = np.argsort(-kept[proposals, labels], kind="stable")[:MAX_DETECTIONS]
+    proposals, labels = np.nonzero((kept >= threshold) & (kept > 0))
+    order = np.argsort(-kept[proposals, labels], kind="stable")
     return proposals[order], labels[order], kept[proposals, labels][order]

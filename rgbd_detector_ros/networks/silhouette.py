@@ -41,7 +41,7 @@ class Silhouette(nn.Module):
         with safe_open(path, "pt") as file:
             network = cls(json.loads(file.metadata()["classes"]))
         network.load_state_dict(load_file(path))
-        return network.eval()
+        return network.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
     def save(self, path: Path) -> None:
         tensors = {name: each.half().contiguous() for name, each in self.state_dict().items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import count
 
@@ -28,43 +29,20 @@ class _Track:
 
     def update(self, name: str, box: np.ndarray, position: np.ndarray, stamp: float) -> None:
         self.name, self.size = name, _sizes(box)
-        self.centre.update(_centres(box), stamp, _NOISE_IN_SIZES * self.size.mean())
-        if not np.isfinite(position).all():
+        self.centre.update(_centres(box), stamp, _NOISE_IN_SIZES * self.size.sum() / 2)
+        if math.isnan(position[0]):
             return
-        if self.position is None or self.distances(position, stamp) > _gate(self.position, stamp):
+        expected, gate = self.in_space(stamp)
+        if self.position is None or math.dist(position, expected) > gate:
             self.position = Motion(position, stamp, _NOISE_M, _SPEED_M_S)
         else:
             self.position.update(position, stamp, _NOISE_M)
 
-    def distances(self, positions: np.ndarray, stamp: float) -> np.ndarray:
-        """NaN where either side has no depth."""
-        expected = self.position.expected(stamp) if self.position else np.nan
-        return np.linalg.norm(positions - expected, axis=-1)
-
-    def costs(
-        self,
-        names: np.ndarray,
-        boxes: np.ndarray,
-        positions: np.ndarray,
-        extents: np.ndarray,
-        stamp: float,
-    ) -> np.ndarray:
-        """Of taking each detection for this object; infinite where it cannot be."""
-        sizes = np.maximum(_sizes(boxes), self.size)
-        shift = np.abs(_centres(boxes) - self.centre.expected(stamp))
-        growth = np.abs(_sizes(boxes) - self.size) / sizes
-        reach = _GATE_IN_SIZES * sizes + _GATE_SPREADS * self.centre.spread(stamp)
-        in_picture = np.linalg.norm(shift / reach, axis=1)
-        in_space = self.distances(positions, stamp)
-        if self.position:
-            in_space = in_space / (_gate(self.position, stamp) + _GATE_IN_SIZES * extents)
-        in_space = np.where(np.isnan(in_space), in_picture, in_space)
-
-        renamed = names != self.name
-        same_box = np.maximum(shift / sizes, growth / 2).max(1) < _SAME_BOX
-        cost = 2 * np.minimum(in_space, 3) + np.minimum(in_picture, 1) + growth.mean(1)
-        cost += _RENAMING_COST * renamed + _ABSENCE_COST_PER_S * (stamp - self.centre.stamp)
-        return np.where(same_box | ((in_space < 1) & ~renamed), cost, np.inf)
+    def in_space(self, stamp: float) -> tuple[np.ndarray, float]:
+        """Where it should be, and how far from there it may be; NaN without depth."""
+        if self.position is None:
+            return np.full(3, np.nan), math.nan
+        return self.position.expected(stamp), _GATE_M + _GATE_SPREADS * self.position.spread(stamp)
 
 
 class Tracker:
@@ -94,8 +72,7 @@ class Tracker:
         """Each detection's id. Extents [N] are the objects' largest sides in metres."""
         tracks = [each for each in self._tracks if stamp - each.centre.stamp <= MEMORY_S]
         detections = (np.array(names, str), boxes, positions, extents)
-        costs = np.array([each.costs(*detections, stamp) for each in tracks])
-        owners = _cheapest_first(costs.reshape(len(tracks), len(names)))
+        owners = _cheapest_first(_costs(tracks, *detections, stamp)) if tracks else {}
         ids = []
         for index, (name, box, position) in enumerate(zip(names, boxes, positions, strict=True)):
             if index not in owners:
@@ -107,6 +84,43 @@ class Tracker:
         return ids
 
 
+def _costs(
+    tracks: list[_Track],
+    names: np.ndarray,
+    boxes: np.ndarray,
+    positions: np.ndarray,
+    extents: np.ndarray,
+    stamp: float,
+) -> np.ndarray:
+    """[tracks, detections]: of taking the one for the other; infinite where it cannot be."""
+    rows = [
+        (
+            t.name,
+            t.size,
+            t.centre.stamp,
+            t.centre.expected(stamp),
+            t.centre.spread(stamp),
+            *t.in_space(stamp),
+        )
+        for t in tracks
+    ]
+    name, size, seen, centre, spread, place, gate = (
+        np.array(each)[:, None] for each in zip(*rows, strict=True)
+    )
+    sizes = np.maximum(_sizes(boxes), size)
+    shift, growth = np.abs(_centres(boxes) - centre), np.abs(_sizes(boxes) - size) / sizes
+    reach = _GATE_IN_SIZES * sizes + _GATE_SPREADS * spread[..., None]
+    in_picture = np.linalg.norm(shift / reach, axis=2)
+    in_space = np.linalg.norm(positions - place, axis=2) / (gate + _GATE_IN_SIZES * extents)
+    in_space = np.where(np.isnan(in_space), in_picture, in_space)
+
+    renamed = names != name
+    same_box = np.maximum(shift / sizes, growth / 2).max(2) < _SAME_BOX
+    cost = 2 * np.minimum(in_space, 3) + np.minimum(in_picture, 1) + growth.mean(2)
+    cost += _RENAMING_COST * renamed + _ABSENCE_COST_PER_S * (stamp - seen)
+    return np.where(same_box | ((in_space < 1) & ~renamed), cost, np.inf)
+
+
 def _cheapest_first(costs: np.ndarray) -> dict[int, int]:
     """The row of each column that gets one."""
     owners: dict[int, int] = {}
@@ -115,10 +129,6 @@ def _cheapest_first(costs: np.ndarray) -> dict[int, int]:
         owners[column] = row
         costs[row], costs[:, column] = np.inf, np.inf
     return owners
-
-
-def _gate(position: Motion, stamp: float) -> float:
-    return _GATE_M + _GATE_SPREADS * position.spread(stamp)
 
 
 def _centres(boxes: np.ndarray) -> np.ndarray:

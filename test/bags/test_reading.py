@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -140,3 +141,17 @@ def test_the_real_d435_recording_needs_no_options(real_data):
     assert pose[0, 3] == pytest.approx(0.0143, abs=1e-4)
     assert frame.camera.fx == pytest.approx(613.2, abs=0.1)
     assert np.mean(frame.depth > 0) > 0.95
+
+
+def test_what_a_killed_recorder_left_in_the_write_ahead_log_is_read(clip, tmp_path):
+    write_bag(tmp_path / "bag", clip(), "sqlite3")
+    (whole,), killed = (tmp_path / "bag").glob("*.db3"), tmp_path / "killed.db3"
+    with closing(sqlite3.connect(whole)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        columns = "topic_id, timestamp + 1000000000, data FROM messages LIMIT 9"
+        database.execute(f"INSERT INTO messages (topic_id, timestamp, data) SELECT {columns}")
+        database.commit()
+        for suffix in ("", "-wal"):
+            shutil.copy(f"{whole}{suffix}", f"{killed}{suffix}")
+    with Recording(killed) as recording:
+        assert recording.counts.total() == 99

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from rgbd_detector_ros import Camera, InputError
+from rgbd_detector_ros import Camera, Detector, InputError
 from rgbd_detector_ros.networks.boxes import iou
 
 
@@ -129,3 +129,16 @@ def test_holes_in_depth_lose_nothing_that_colour_alone_finds(detector, sample, s
     alone = detector.detect(rgb)
     overlap = iou(torch.tensor(alone.boxes)[:, None], torch.tensor(found.boxes))
     assert overlap.amax(1).min() > 0.6
+
+
+def test_at_most_100_come_out_and_a_choice_of_classes_changes_no_score(detector, sample):
+    everything = detector.detect(sample[0], score_threshold=0)
+    assert len(everything) == 100
+    boxes = detector.detect(sample[0], score_threshold=0, classes=["box"])
+    expected = everything.scores[np.array(everything.class_names) == "box"]
+    assert boxes.scores[: len(expected)].tolist() == expected.tolist()
+
+
+def test_auto_takes_the_cpu_without_a_gpu_and_says_so(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert Detector.load("rja-fast", "auto").engine.name.endswith("on cpu")

@@ -34,6 +34,7 @@ def test_classes_boxes_and_depth_are_read(coco_file):
         ("images", {"file_name": "gone.png"}, r"gone\.png is missing"),
         ("annotations", {"bbox": [200, 1, 5, 5]}, "outside its image"),
         ("images", {"width": 640, "height": 640}, "labelled at 640x640 but is 160x120"),
+        ("images", {"file_name": "gone/00.png"}, "both lead to"),
         ("images", {"id": 0}, "same id"),
     ],
 )

@@ -11,7 +11,7 @@ from rgbd_detector_ros import Frame, InputError
 from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.drawing.overlay import class_colour
 from rgbd_detector_training.labelling import teacher
-from rgbd_detector_training.labelling.ledger import Ledger, Proposal, is_proposal
+from rgbd_detector_training.labelling.ledger import Ledger, Proposal
 
 MUG = Proposal("mug", np.array([10.0, 20, 50, 80]), 0.7)
 OTHER_MUG = Proposal("mug", np.array([90.0, 20, 130, 80]), 0.6)
@@ -32,7 +32,7 @@ def _propose_everywhere(path, proposal):
 def _mugs(path):
     ledger = Ledger(path)
     return [
-        [(box.bbox[0], is_proposal(box)) for box in boxes if ledger.name(box) == "mug"]
+        [(box.bbox[0], box.is_proposal) for box in boxes if ledger.name(box) == "mug"]
         for boxes in ledger.boxes
     ]
 
@@ -90,6 +90,27 @@ def test_edits_come_back_and_no_later_proposal_undoes_them(proposed, tmp_path, t
     assert before in [json.loads(each.read_text()) for each in root.glob("labelling/history/*")]
     (examples,) = Ledger(proposed).examples(["mug"])
     assert [len(each.boxes) for each in examples.samples] == [1, 0]
+
+
+def test_an_editor_that_never_had_the_latest_proposals_has_not_deleted_them(proposed, tmp_path):
+    _, coco = _through_cvat(proposed.parents[1] / "labelling")
+    _propose_everywhere(proposed, OTHER_MUG)
+    coco["annotations"][1]["bbox"][0] += 5
+    export = tmp_path / "export.json"
+    # With the first round's proposals, the same again, and with none.
+    for boxes, changes in ((slice(12), 1), (slice(12), 0), (slice(1, 2), 0)):
+        export.write_text(json.dumps(coco | {"annotations": coco["annotations"][boxes]}))
+        assert f"changes {changes} frames" in _label(proposed, "--from", export)
+        assert _mugs(proposed) == [[(90, True)], [(15, False)], *[[(90, True)]] * 10]
+    export.write_text(json.dumps(coco | {"annotations": []}))
+    _label(proposed, "--from", export)
+    assert _mugs(proposed) == [[(90, True)], [], *[[(90, True)]] * 10]
+
+
+def test_a_damaged_zip_is_refused(proposed, tmp_path):
+    (export := tmp_path / "export.zip").write_bytes(b"PK\x03\x04 cut short")
+    with pytest.raises(InputError, match="damaged zip"):
+        _label(proposed, "--from", export)
 
 
 def test_a_proposal_that_was_moved_in_place_is_the_users(proposed):

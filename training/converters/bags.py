@@ -38,6 +38,10 @@ def extract(
                 name = f"{number:02}-{re.sub(r'[^A-Za-z0-9-]+', '-', bag.resolve().stem)}"
                 boxes = _recorded_boxes(recording, boxes_topic) if boxes_topic else None
                 images += _written(writer, play(recording), name, len(images), interval, boxes)
+        if not images and boxes_topic:
+            raise InputError(
+                f"no usable frame has the stamp of a message on {boxes_topic}; leave it out"
+            )
         if not images:
             raise InputError("no frame can be used; `rgbd-detector bag info` says why")
         classes = sorted({label.name for image in images for label in image.labels})
@@ -89,7 +93,7 @@ def _recorded_boxes(recording: Recording, topic: str) -> dict[float, list[Label]
         )
     boxes = {
         seconds(record.message.header.stamp): [
-            Label(class_name(each["class"]), tuple(each["box"]))
+            Label(class_name(each["class"]), tuple(each["box"]), proposed=(topic, each["score"]))
             for each in read_detections(record.message)
         ]
         for record in recording.records([topic])

@@ -19,6 +19,7 @@ from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.files import write_picture
 from rgbd_detector_ros.storage import UNFINISHED
+from rgbd_detector_training.coco import Annotation
 
 _log = logging.getLogger(__name__)
 
@@ -31,6 +32,8 @@ class Label:
     crowd: bool = False
     mask: dict[str, Any] | None = None
     """The annotation's `segmentation` and `area`."""
+    proposed: tuple[str, float] | None = None
+    """The model or topic that it is from, and its score."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,7 @@ def _visible(
         left, top, right, bottom = np.clip(label.box, 0, image.size * 2).tolist()
         width, height = round(right - left, 2), round(bottom - top, 2)
         if width > 0 and height > 0:
-            yield {
+            entry = {
                 "image_id": image.id,
                 "category_id": category_ids[label.name],
                 "bbox": [round(left, 2), round(top, 2), width, height],
@@ -139,3 +142,6 @@ def _visible(
                 "iscrowd": int(label.crowd),
                 **(label.mask or {"segmentation": []}),
             }
+            if label.proposed:
+                entry = Annotation(**entry).as_proposal(*label.proposed).model_dump()
+            yield entry

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import glob
 import json
-from collections.abc import Collection, Iterable, Sequence
-from itertools import count
+import logging
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,11 @@ from rgbd_detector_training.coco import Annotation, Category, Coco, FilesByName
 from rgbd_detector_training.dataset import Dataset, Sample, read_coco, root_of
 
 _UNMOVED_PIXELS = 0.51  # tools round
+_ROUNDS_COMPARED = 10
+_Drawn = tuple[str, np.ndarray, bool]
+"""A class, a box, and whether it is a crowd."""
+
+_log = logging.getLogger(__name__)
 
 
 class Proposal(NamedTuple):
@@ -30,6 +37,7 @@ class Ledger:
 
     def __init__(self, path: Path) -> None:
         self.path, self.root = path, root_of(path)
+        self._history_folder = self.root / "labelling/history"
         self._coco = read_coco(path)
         self._as_read = path.read_bytes()
         with blame(path):
@@ -38,7 +46,7 @@ class Ledger:
         self._names = self._coco.names()
         by_image = self._coco.by_image()
         self.boxes = [by_image[each.id] for each in self._coco.images]
-        drawn = [{self.name(box) for box in boxes if not is_proposal(box)} for boxes in self.boxes]
+        drawn = [{self.name(box) for box in boxes if not box.is_proposal} for boxes in self.boxes]
         everywhere = set().union(*drawn)
         # Without a record, whoever drew in a frame is taken to have drawn all of their classes.
         self.checked = [
@@ -69,38 +77,40 @@ class Ledger:
         """In place of earlier proposals of these classes, but for those that a user has checked."""
         open_ = set(classes) - self.checked[frame]
         boxes = [each for each in self.boxes[frame] if self.name(each) not in open_]
-        for name, corners, score in found:
-            if name in open_:
-                box = self._annotation(frame, name, corners)
-                marks = {"score": round(score, 3), "proposed_by": by, "proposed": _signature(box)}
-                # CVAT shows `source`, and can carry the other.
-                box.attributes = {"model_labelled": True, "source": "auto"}
-                boxes.append(box.model_copy(update=marks))
-        self.boxes[frame] = boxes
+        self.boxes[frame] = boxes + [
+            self._annotation(frame, name, corners).as_proposal(by, score)
+            for name, corners, score in found
+            if name in open_
+        ]
 
     def take_back(self, export: Coco) -> int:
-        """Take the boxes of the frames in a labelling tool's export; how many frames changed."""
-        files = FilesByName(each.rgb for each in self.samples)
-        numbers = {each.rgb: number for number, each in enumerate(self.samples)}
-        names, by_image, changes = export.names(), export.by_image(), {}
-        for image in export.images:
-            if (path := files.find(image.file_name)) is None:
-                raise InputError(f"{image.file_name} is not in {self.path}; export that set's task")
-            if (frame := numbers[path]) in changes:
-                raise InputError(
-                    f"{path.name} is in it twice; export one annotation for each image"
-                )
-            image.check_size(size := self.sizes[frame])
-            with blame(image.file_name):
-                theirs = [
-                    (names[b.category_id], b.corners(size), b.crowd) for b in by_image[image.id]
-                ]
-            changes[frame] = self._replace(frame, theirs)
-        worked_on = set().union(*changes.values())
-        changed = [frame for frame, classes in changes.items() if classes]
-        for frame in changed:
+        """Take what was edited in a labelling tool's export; how many frames that changes.
+
+        The tool may still hold an earlier round's proposals, or none. Those that it never had were
+        not deleted, so the export is compared with the round that it is most like.
+        """
+        returned = self._by_frame(export)
+        rounds = (
+            {
+                f: _corresponding(theirs, self._given(f, each), self.sizes[f])
+                for f, theirs in returned.items()
+            }
+            for each in self._rounds()
+        )
+        age, best = min(
+            enumerate(rounds), key=lambda each: sum(len(c) for _, c in each[1].values())
+        )
+        if age:
+            _log.info("the export lacks the latest proposals, which stay; upload them to edit them")
+        edited = {frame: same for frame, (same, changes) in best.items() if changes}
+        worked_on = {name for _, changes in best.values() for name in changes}
+        for frame, same in edited.items():
+            theirs = zip(same, returned[frame], strict=True)
+            boxes = [box or self._annotation(frame, *drawn) for box, drawn in theirs]
+            seen = worked_on.union(map(self.name, boxes))
+            self.boxes[frame] = boxes + [b for b in self.boxes[frame] if self.name(b) not in seen]
             self.checked[frame] |= worked_on
-        return len(changed)
+        return len(edited)
 
     def as_json(self) -> dict:
         return self._current().model_dump(mode="json", exclude_unset=True)
@@ -112,29 +122,49 @@ class Ledger:
         content = json.dumps(self.as_json()).encode()
         if content == self._as_read:
             return
-        (history := self.root / "labelling/history").mkdir(parents=True, exist_ok=True)
-        backups = (history / f"{self.path.stem}-{number:03}.json" for number in count(1))
-        write_whole(next(each for each in backups if not each.exists()), self._as_read)
+        self._history_folder.mkdir(parents=True, exist_ok=True)
+        backup = f"{self.path.stem}-{datetime.now(timezone.utc):%Y%m%d-%H%M%S.%f}.json"
+        write_whole(self._history_folder / backup, self._as_read)
         write_whole(self.path, content)
         self._as_read = content
 
-    def _replace(self, frame: int, theirs: list[tuple[str, np.ndarray, bool]]) -> set[str]:
-        """The classes that changed. A box that comes back as it left keeps its marks."""
-        ours, size, boxes, changed = [*self.boxes[frame]], self.sizes[frame], [], set()
-        for name, corners, crowd in theirs:
-            same = (
-                index
-                for index, each in enumerate(ours)
-                if self.name(each) == name
-                and abs(each.corners(size) - corners).max() < _UNMOVED_PIXELS
-            )
-            if (index := next(same, None)) is None:
-                boxes.append(self._annotation(frame, name, corners, crowd))
-                changed.add(name)
-            else:
-                boxes.append(ours.pop(index))
-        self.boxes[frame] = boxes
-        return changed.union(map(self.name, ours))
+    def _by_frame(self, export: Coco) -> dict[int, list[_Drawn]]:
+        files = FilesByName(each.rgb for each in self.samples)
+        numbers = {each.rgb: number for number, each in enumerate(self.samples)}
+        names, by_image, frames = export.names(), export.by_image(), {}
+        for image in export.images:
+            if (path := files.find(image.file_name)) is None:
+                raise InputError(f"{image.file_name} is not in {self.path}; export that set's task")
+            if (frame := numbers[path]) in frames:
+                raise InputError(
+                    f"{path.name} is in it twice; export one annotation for each image"
+                )
+            image.check_size(size := self.sizes[frame])
+            with blame(image.file_name):
+                frames[frame] = [
+                    (names[b.category_id], b.corners(size), b.crowd) for b in by_image[image.id]
+                ]
+        return frames
+
+    def _rounds(self) -> Iterator[dict[int, list[Annotation]]]:
+        """The boxes of each image id, as they are and then as they were."""
+        yield self._current().by_image()
+        for path in self._history()[: -_ROUNDS_COMPARED - 1 : -1]:
+            if (earlier := read_coco(path)).names().items() <= self._names.items():
+                yield earlier.by_image()
+
+    def _given(
+        self, frame: int, round_: dict[int, list[Annotation]]
+    ) -> list[tuple[str, Annotation]]:
+        """The frame's checked boxes as they are, and its other ones as they were in that round."""
+        checked, then = self.checked[frame], round_[self._coco.images[frame].id]
+        boxes = [each for each in self.boxes[frame] if self.name(each) in checked]
+        boxes += [each for each in then if each.is_proposal and self.name(each) not in checked]
+        return [(self.name(each), each) for each in boxes]
+
+    def _history(self) -> list[Path]:
+        """The oldest first."""
+        return sorted(self._history_folder.glob(f"{glob.escape(self.path.stem)}-2*.json"))
 
     def _annotation(
         self, frame: int, name: str, box: np.ndarray, crowd: bool = False
@@ -166,6 +196,19 @@ def _signature(box: Annotation) -> list[float]:
     return [box.category_id, *box.bbox]
 
 
-def is_proposal(box: Annotation) -> bool:
-    """Not once it has been moved or renamed, though the editor may have left its marks on."""
-    return getattr(box, "proposed", None) == _signature(box)
+def _corresponding(
+    theirs: list[_Drawn], given: list[tuple[str, Annotation]], size: tuple[int, int]
+) -> tuple[list[Annotation | None], list[str]]:
+    """The given box that each of theirs still is, and the class of each added or deleted one."""
+    left = [(name, box.corners(size), box) for name, box in given]
+    same: list[Annotation | None] = []
+    for name, corners, _ in theirs:
+        unmoved = (
+            index
+            for index, (other, place, _) in enumerate(left)
+            if other == name and abs(place - corners).max() < _UNMOVED_PIXELS
+        )
+        index = next(unmoved, None)
+        same.append(None if index is None else left.pop(index)[2])
+    added = [each[0] for each, box in zip(theirs, same, strict=True) if box is None]
+    return same, added + [each[0] for each in left]

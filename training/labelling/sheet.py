@@ -10,7 +10,7 @@ import numpy as np
 from rgbd_detector_ros.drawing.overlay import class_colour
 from rgbd_detector_ros.drawing.pen import Pen
 from rgbd_detector_ros.frames.files import read_frame, write_picture
-from rgbd_detector_training.labelling.ledger import Ledger, is_proposal
+from rgbd_detector_training.labelling.ledger import Ledger
 
 _COLUMNS, _ROWS = 6, 8
 _WIDTH, _HEIGHT, _GAP = 320, 240, 3
@@ -46,6 +46,6 @@ def _tile(ledger: Ledger, frame: int) -> np.ndarray:
         pen.box(corners, class_colour(name))
     pen.label(sample.rgb.stem[-_NAME_LENGTH:], np.array([0, len(tile)]), _BACKGROUND)
     for name, corners, box in boxes:
-        score = f" {getattr(box, 'score', 1):.0%}" if is_proposal(box) else ""
+        score = f" {getattr(box, 'score', 1):.0%}" if box.is_proposal else ""
         pen.label(name + score, corners[:2], class_colour(name))
     return tile

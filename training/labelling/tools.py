@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import zipfile
+import zlib
 from pathlib import Path
 from urllib.parse import quote
 from xml.etree import ElementTree
@@ -13,7 +14,7 @@ from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.storage import write_whole
 from rgbd_detector_training.coco import Annotation, Coco
 from rgbd_detector_training.dataset import read_coco
-from rgbd_detector_training.labelling.ledger import Ledger, is_proposal
+from rgbd_detector_training.labelling.ledger import Ledger
 
 _MAX_JSON_BYTES = 2**30
 
@@ -32,9 +33,17 @@ def write_for_tools(ledger: Ledger, folder: Path, classes: list[str]) -> None:
 
 def read_export(path: Path) -> Coco:
     """COCO JSON, or a zip with one."""
-    if not zipfile.is_zipfile(path):
+    if path.suffix.lower() != ".zip":
         return read_coco(path)
-    with zipfile.ZipFile(path) as archive, blame(path):
+    with blame(path):
+        try:
+            return Coco.parse(_unzipped(path))
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"a damaged zip ({error}); download it again") from error
+
+
+def _unzipped(path: Path) -> bytes:
+    with zipfile.ZipFile(path) as archive:
         found = [
             each
             for each in archive.infolist()
@@ -44,19 +53,22 @@ def read_export(path: Path) -> Coco:
             raise InputError(f"holds {len(found)} JSON files; unzip it, and give each COCO file")
         if found[0].file_size > _MAX_JSON_BYTES:
             raise InputError("its JSON is over 1 GiB; export fewer frames")
-        return Coco.parse(archive.read(found[0]))
+        return archive.read(found[0])
 
 
 def _for_cvat(ledger: Ledger) -> dict:
     """CVAT matches bare file names however the images were uploaded, and has no category 0."""
     ids = {name: number for number, name in enumerate(ledger.classes, 1)}
     boxes = [(frame, box) for frame, each in enumerate(ledger.boxes) for box in each]
-    frames = enumerate(zip(ledger.samples, ledger.sizes, strict=True), 1)
+    names = [each.rgb.name for each in ledger.samples]
+    if len(set(names)) < len(names):
+        names = [os.path.relpath(each.rgb, ledger.root) for each in ledger.samples]
+    frames = enumerate(zip(names, ledger.sizes, strict=True), 1)
     return {
         "categories": [{"id": number, "name": name} for name, number in ids.items()],
         "images": [
-            {"id": number, "file_name": sample.rgb.name, "width": width, "height": height}
-            for number, (sample, (width, height)) in frames
+            {"id": number, "file_name": name, "width": width, "height": height}
+            for number, (name, (width, height)) in frames
         ],
         "annotations": [
             {
@@ -66,7 +78,7 @@ def _for_cvat(ledger: Ledger) -> dict:
                 "bbox": _place(ledger, frame, box),
                 "iscrowd": 0,
                 "segmentation": [],
-                "attributes": {"source": "auto" if is_proposal(box) else "manual"},
+                "attributes": {"source": "auto" if box.is_proposal else "manual"},
             }
             for number, (frame, box) in enumerate(boxes, 1)
         ],

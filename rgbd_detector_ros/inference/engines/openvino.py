@@ -15,6 +15,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from rgbd_detector_ros.cache import cached_folder, file_hash
+from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
 from rgbd_detector_ros.inference.memory import free_memory
 from rgbd_detector_ros.inference.quantization import HAS_VNNI, quantize
@@ -134,7 +135,10 @@ def _trace(module: nn.Module, example: tuple[Tensor, ...], path: Path) -> None:
         warnings.simplefilter("ignore")
         shapes = [each.shape for each in example]
         model = ov.convert_model(module.requires_grad_(False), example_input=example, input=shapes)
-    ov.save_model(model, path, compress_to_fp16=False)
+    try:
+        ov.save_model(model, path, compress_to_fp16=False)
+    except RuntimeError as error:
+        raise InputError(f"{path} cannot be written; free some space on its disk") from error
 
 
 def _fingerprint(sources: tuple[str, ...]) -> list[str]:

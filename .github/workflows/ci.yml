@@ -1,0 +1,60 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  checks:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    container:
+      image: python:3.11-bookworm
+      options: --cap-add SYS_ADMIN --cap-add NET_ADMIN --shm-size 1g  # to cut off the network
+    env:
+      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+    steps:
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory '*' && .ci/run
+
+  ros:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        distribution: [humble, jazzy, lyrical]
+    container:
+      image: ros:${{ matrix.distribution }}-ros-base
+      options: --shm-size 1g
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          path: src/rgbd_detector_ros
+      - name: Install as docs/install.md says
+        run: |
+          source /opt/ros/${{ matrix.distribution }}/setup.bash
+          apt-get update && apt-get install --yes python3-venv python3-scipy python3-skimage
+          rosdep update && rosdep install --yes --from-paths src --ignore-src
+          python3 -m venv --system-site-packages ~/detector_venv
+          source ~/detector_venv/bin/activate
+          numpy="numpy==$(python3 -c 'import numpy; print(numpy.__version__)')"
+          pip install torch "$numpy" --index-url https://download.pytorch.org/whl/cpu
+          pip install -r src/rgbd_detector_ros/requirements.txt "$numpy" 'pytest>=8' hypothesis
+          colcon build --packages-select rgbd_detector_ros
+      - name: Run the node's tests, and parse the launch file
+        env:
+          PYTEST_DISABLE_PLUGIN_AUTOLOAD: "1"  # ROS's own plugins need its older pytest
+          ROS_AUTOMATIC_DISCOVERY_RANGE: LOCALHOST
+        run: |
+          source ~/detector_venv/bin/activate
+          source install/setup.bash
+          ros2 launch rgbd_detector_ros detector.launch.py --show-args
+          python3 -m pytest src/rgbd_detector_ros/test/{frames,ros}
