@@ -8,6 +8,7 @@ Several frames go through one captured graph, with a random backbone, and raw te
 import copy
 import sys
 import timeit
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,7 @@ def check(model: Path, device: torch.device) -> bool:
 
 
 def main() -> int:
+    sys.modules.setdefault("rgbd_detector_models", import_module("models"))  # its installed name
     device = choose_device("cuda")
     models = sorted(Path(__file__).parents[1].glob("models/*.safetensors"))
     results = [check(model, device) for model in models]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from pycocotools import mask
@@ -18,7 +18,6 @@ from rgbd_detector_ros.frames.files import IMAGE_SUFFIXES, image_size, read_fram
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_training.coco import Coco, FilesByName, Image
 
-_Found = TypeVar("_Found", bound=Path | None)
 _EXPORTS = ("annotations/instances_default.json", "result.json", "_annotations.coco.json")
 
 
@@ -142,24 +141,23 @@ class _Files:
         self._owners: dict[Path, str] = {}
 
     def of(self, image: Image) -> tuple[Path, Path | None, Camera | None]:
-        rgb = self._claimed(self._named(image.file_name, self._colours), image)
+        self._claim(rgb := self._named(image.file_name, self._colours), image)
         if image.depth_file_name:
             depth: Path | None = self._named(image.depth_file_name)
-        else:
-            depth = self._claimed(self._depths.find(image.file_name), image)
+        elif depth := self._depths.find(image.file_name):
+            self._claim(depth, image)
         if depth is None:
             return rgb, None, None
         by_stem = f"cameras/{depth.stem.rpartition('_')[0]}.json"
         default = by_stem if (self._root / by_stem).is_file() else "camera.json"
         return rgb, depth, self._load_camera(self._named(image.camera_file_name or default))
 
-    def _claimed(self, path: _Found, image: Image) -> _Found:
-        if path and (other := self._owners.setdefault(path, image.file_name)) != image.file_name:
+    def _claim(self, path: Path, image: Image) -> None:
+        if (other := self._owners.setdefault(path, image.file_name)) != image.file_name:
             raise InputError(
                 f"{other} and {image.file_name} both lead to {path}; "
                 "restore the missing file, or give each image its own name"
             )
-        return path
 
     @cached_property
     def _colours(self) -> FilesByName:

@@ -17,8 +17,6 @@ def export(
     """Write a model as one ONNX file, with its backbone, HHA, classes and preprocessing."""
     if out.exists():
         raise InputError(f"{out} exists; choose a new name, so that nothing is overwritten")
-    import onnxscript  # noqa: F401  (now, and not after the backbone's download)
-
     from rgbd_detector_ros.inference.export import export_onnx
     from rgbd_detector_ros.inference.weights import Weights
 

@@ -7,6 +7,7 @@ import logging
 import warnings
 
 import torch
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 from rgbd_detector_ros.defaults import SCORE_THRESHOLD
@@ -71,8 +72,11 @@ def export_onnx(weights: Weights) -> bytes:
             opset_version=_OPSET,
             dynamo=True,
             verbose=False,
+            optimize=False,  # it takes the small numbers that guard divisions for zeros
         )
     assert program is not None
+    optimizer.fold_constants(program.model, onnx_shape_inference=True)
+    optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     # The exporter notes each operator's source file, with the user's paths.
     for part in (model.graph, *model.graph.node):

@@ -107,7 +107,7 @@ def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def shipped_models() -> dict[str, Path]:
     folder = Path(str(files("rgbd_detector_models")))
-    return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+    return dict(sorted((path.stem, path) for path in folder.glob("*.safetensors")))
 
 
 def find_model(model: str | Path) -> Path:

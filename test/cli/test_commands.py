@@ -71,7 +71,7 @@ def test_hha_writes_the_encoding(stored):
 
 def test_models_lists_each_with_its_classes_and_scores(detector):
     cards = {each["name"]: each for each in json.loads(run("models --json"))}
-    assert list(cards) == ["cmac", "rja"]
+    assert list(cards) == ["cmac", "cmac-fast", "rja", "rja-fast"]
     assert tuple(cards["cmac"]["classes"]) == detector.classes
     assert str(cards["rja"]["ap50"]["voc2007 val"]) in run("models")
 

@@ -11,8 +11,9 @@ from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.inference.engines.eager import EagerEngine
 from rgbd_detector_ros.inference.inputs import blank_input, prepare
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
-from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.inference.weights import Weights, shipped_models
 from rgbd_detector_ros.networks.boxes import pairwise_iou
+from rgbd_detector_ros.networks.network import Network
 
 
 @pytest.fixture(scope="module", params=["cmac", "rja"])
@@ -56,11 +57,14 @@ def test_half_precision_streams_find_the_same_objects(model, reference, sample):
     assert_same_objects(reference.detect(*sample), found, 0.02)
 
 
-def test_the_network_never_reads_a_value_or_a_host_tensor(model):
+@pytest.mark.parametrize("additions", [(), (2, 1)])
+@pytest.mark.parametrize("name", shipped_models())
+def test_the_network_never_reads_a_value_or_a_host_tensor(name, additions):
     """What a CUDA graph needs. Meta tensors have no values, and do not mix with the CPU's."""
-    weights = Weights.load(model)
-    network = weights.build(random_backbone=True).to("meta")
-    architecture = weights.description.architecture
+    shipped = Weights.load(name).description.architecture
+    architecture = shipped.model_copy(update={"additions": additions})
+    with torch.device("meta"):
+        network = Network(architecture, 48).eval()
     arrays = blank_input(architecture).arrays(architecture)
     outputs = network(*(torch.from_numpy(each).to("meta") for each in arrays))
     assert [(each.device.type, each.dtype) for each in outputs] == [("meta", torch.float32)] * 4

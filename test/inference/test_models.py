@@ -18,7 +18,7 @@ TEST_SETS = {
 }
 
 
-@pytest.fixture(scope="module", params=["cmac", "rja"])
+@pytest.fixture(scope="module", params=["cmac", "rja", "cmac-fast", "rja-fast"])
 def model(request):
     return Detector.load(request.param, "cpu")
 
@@ -55,7 +55,10 @@ def test_a_blank_wall_gives_nothing(model, colour):
         assert model.detect(rgb, np.full((480, 640), 1.5), VGA_CAMERA).class_names == []
 
 
-@pytest.mark.parametrize(("name", "test_set"), [("cmac", "nyu19_test"), ("rja", "voc2007 val")])
+@pytest.mark.parametrize(
+    ("name", "test_set"),
+    [*zip(["cmac", "rja", "cmac-fast", "rja-fast"], [*TEST_SETS] * 2, strict=True)],
+)
 def test_the_model_is_about_as_good_as_its_card(real_data, name, test_set):
     """On a few frames, since the whole sets take minutes; benchmarks/accuracy.py scores those."""
     (card,) = (each for each in read_cards() if each.name == name)

@@ -2,14 +2,12 @@
 architecture:
   network: rja
   depth: null
-  rows: 9
-  columns: 12
-  channels: 128
+  rows: 11
+  columns: 14
   bottleneck: 64
   dilations: [1, 2, 4]
   proposals: 32
-  embedding: 32
   local_size: 5
   hidden: 128
-views: 4
+views: 3
 detection: {epochs: 12, learning_rate: 0.003}

@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from rgbd_detector_ros import Frame, InputError
+from rgbd_detector_ros.cli.main import app
+from rgbd_detector_ros.inference.inputs import prepare
+from rgbd_detector_ros.inference.weights import Weights
+
+onnxruntime.disable_telemetry_events()
+
+# Those of ours that onnx-tensorrt's table for TensorRT 10 lists.
+TENSORRT = """
+    Abs Acos Add AveragePool BatchNormalization Cast Clip Concat Constant Conv Div Erf Exp Expand
+    Gather GatherElements Gemm Greater LayerNormalization Less Log MatMul Max MaxPool Min Mul Neg
+    Pad Pow Reciprocal ReduceMax ReduceMean ReduceSum Relu Reshape Resize Sigmoid Slice Softmax
+    Split Sqrt Squeeze Sub Tanh TopK Transpose Trilu Unsqueeze Where
+"""
+
+
+@pytest.mark.parametrize("name", ["cmac-fast", "rja-fast"])
+def test_onnx_runtime_gives_pytorchs_tensors_from_the_file_alone(name, sample, tmp_path):
+    path, weights = tmp_path / "model.onnx", Weights.load(name)
+    command = ["export", f"--model={name}", f"--out={path}"]
+    CliRunner().invoke(app, command, catch_exceptions=False)
+    assert [*tmp_path.iterdir()] == [path]
+    with pytest.raises(InputError, match="exists"):
+        CliRunner().invoke(app, command, catch_exceptions=False)
+
+    graph = onnx.load(path).graph
+    assert {node.op_type for node in graph.node} <= set(TENSORRT.split())
+    tensors = (*graph.input, *graph.output, *graph.value_info)
+    assert not any(side.dim_param for each in tensors for side in each.type.tensor_type.shape.dim)
+    assert b"rgbd_detector_ros/networks" not in path.read_bytes()
+
+    session = onnxruntime.InferenceSession(path)
+    metadata = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    assert metadata["classes"] == list(weights.description.classes)
+    architecture, network = weights.description.architecture, weights.build()
+    for rgb in (sample[0], 0 * sample[0]):
+        inputs = prepare(Frame(rgb, *sample[1:]), architecture)
+        camera = sample[2].scaled(architecture.depth_size[0] / sample[2].width)
+        given = {
+            "depth": inputs.depth,
+            "intrinsics": camera.intrinsics,
+            "up": inputs.view[:3],
+            "camera_height": inputs.view[3],
+            "dark": inputs.dark,
+        }
+        feed = {key: np.float32(each)[None] for key, each in given.items()}
+        feed["rgb"] = inputs.rgb[None]
+        outputs = session.run(None, {key: feed[key] for key in metadata["preprocessing"]})
+        with torch.no_grad():
+            expected = network(*map(torch.from_numpy, inputs.arrays(architecture)))
+        for ours, theirs in zip(outputs, expected, strict=True):
+            # Near ties may reorder the weakest proposals.
+            np.testing.assert_allclose(ours[0, :8, :8], theirs[0, :8, :8], atol=2e-3)
