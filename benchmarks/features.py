@@ -27,7 +27,7 @@ from huggingface_hub.constants import HF_HOME
 from scenes import load_frames
 
 from rgbd_detector_ros import Detector, Follower, Frame
-from rgbd_detector_ros.bags.synthetic import Message, camera_messages, write_bag
+from rgbd_detector_ros.bags.synthetic import Message, recorded_frame, write_bag
 from rgbd_detector_ros.cli.tables import print_table
 from rgbd_detector_ros.frames.decoding import decode_colour, decode_depth
 from rgbd_detector_ros.frames.registration import register
@@ -55,7 +55,7 @@ def pan(frame: Frame, seconds: float) -> Iterator[Message]:
     """A view that never repeats, so that as many frames as possible are kept."""
     for number in range(round(RATE * seconds)):
         moved = (np.roll(each, (number, 7 * number), (0, 1)) for each in (frame.rgb, frame.depth))
-        yield from camera_messages(*moved, frame.camera, 100 + number / RATE)
+        yield from recorded_frame(*moved, frame.camera, 100 + number / RATE)
 
 
 def on_bags(frame: Frame, work: Path, model: str, scale: int) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
-from scenes import load_frames
+from scenes import keep_to, load_frames
 
 from rgbd_detector_ros.drawing.pictures import PICTURES
 from rgbd_detector_ros.ros.rig import DDS_PROFILE_VARIABLE, camera_messages, start_rig
@@ -24,10 +24,12 @@ def main() -> None:
     parser.add_argument("--model", default="cmac-fast")
     parser.add_argument("--data", type=Path)
     parser.add_argument("--size", type=int, nargs=2, default=(640, 480))
+    parser.add_argument("--cores", type=int, default=2, help="for node and camera together")
     parser.add_argument("--seconds", type=float, default=15)
     parser.add_argument("--pictures", nargs="*", default=(), choices=PICTURES)
     parser.add_argument("--roomy-dds", action="store_true", help="use config/fastdds.xml")
     given = parser.parse_args()
+    keep_to(given.cores)
     if not given.roomy_dds:
         os.environ[DDS_PROFILE_VARIABLE] = str(Path(__file__).with_name("default_dds.xml"))
 

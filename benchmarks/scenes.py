@@ -1,5 +1,6 @@
-"""The frames that the benchmarks time."""
+"""The frames that the benchmarks time, and the cores that they get."""
 
+import os
 from pathlib import Path
 
 import cv2
@@ -20,3 +21,9 @@ def load_frames(data: Path | None, count: int, size: tuple[int, int] = (640, 480
         Frame(cv2.resize(f.rgb, size), resize_depth(f.depth, *size), f.camera.resized(*size))
         for f in frames
     ]
+
+
+def keep_to(cores: int) -> None:
+    """For every thread of this process, and for its children."""
+    for thread in Path("/proc/self/task").iterdir():
+        os.sched_setaffinity(int(thread.name), sorted(os.sched_getaffinity(0))[:cores])

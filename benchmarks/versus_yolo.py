@@ -15,7 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from scenes import load_frames
+from scenes import keep_to, load_frames
 
 from rgbd_detector_ros import Detector, Frame
 from rgbd_detector_ros.cli.tables import print_table
@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path)
     given = parser.parse_args()
 
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: given.threads])  # the peer's too
+    keep_to(given.threads)
     detectors = {name: Detector.load(name, "cpu", threads=given.threads) for name in given.models}
     frames = load_frames(given.data, WARM_UP_TURNS + given.turns, tuple(given.size))
     milliseconds = take_turns(given.peer_python, detectors, frames, given.threads)
@@ -110,7 +110,7 @@ def main() -> None:
         rows.append(
             (name, f"{ours:.1f}", PEERS[name], *(f"{t:.1f} ({t / ours:.2f}x)" for t in theirs))
         )
-    print(detectors[given.models[0]].engine.name)
+    print(f"ours: {detectors[given.models[0]].engine.name}; the peers are not quantised")
     print_table(("model", "ms", "peer", *FORMS), rows)
     if given.plot:
         plot(milliseconds, given.plot)

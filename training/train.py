@@ -17,7 +17,7 @@ from rgbd_detector_training.evaluation import Scores, evaluate
 from rgbd_detector_training.recipe import Recipe
 from rgbd_detector_training.run import MODEL, Run
 from rgbd_detector_training.team import join_team
-from rgbd_detector_training.training import Training
+from rgbd_detector_training.trainer import Trainer
 
 
 def train(
@@ -29,22 +29,22 @@ def train(
 ) -> Scores | None:
     """Write `out/model.safetensors`; return its scores on the first set's validation frames."""
     with join_team(device) as team:
-        training = Training(recipe, datasets, team)
-        inputs = training.digest()
-        with Run(out, training.recipe, inputs, resume) if team.leads else nullcontext() as run:
+        trainer = Trainer(recipe, datasets, team)
+        inputs = trainer.digest()
+        with Run(out, trainer.recipe, inputs, resume) if team.leads else nullcontext() as run:
             if team.from_leader(inputs.encode()) != inputs.encode():
                 raise InputError("this machine has other data than the first; copy it again")
             stored = team.from_leader(run.stored_checkpoint() if run else b"")
             with blame(out):
                 start = Checkpoint.from_bytes(stored)
-            for checkpoint in training.steps(start):
+            for checkpoint in trainer.steps(start):
                 if run:
                     run.save(checkpoint)
             if run is None:
                 return None
-            training.weights().save(out / MODEL)
-            if not any(np.any(~sample.crowd) for sample in training.validation.samples):
+            trainer.weights().save(out / MODEL)
+            if not any(np.any(~sample.crowd) for sample in trainer.validation.samples):
                 return None
             detector = Detector.load(out / MODEL, device, threads=torch.get_num_threads())
-            run.save_scores(scores := evaluate(detector, training.validation))
+            run.save_scores(scores := evaluate(detector, trainer.validation))
             return scores

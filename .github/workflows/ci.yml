@@ -43,7 +43,7 @@ jobs:
           source /opt/ros/${{ matrix.distribution }}/setup.bash
           apt-get update && apt-get install --yes python3-venv python3-scipy python3-skimage
           rosdep update && rosdep install --yes --from-paths src --ignore-src
-          python3 -m venv --system-site-packages ~/detector_venv
+          python3 -m venv --upgrade-deps --system-site-packages ~/detector_venv
           source ~/detector_venv/bin/activate
           numpy="numpy==$(python3 -c 'import numpy; print(numpy.__version__)')"
           pip install torch "$numpy" --index-url https://download.pytorch.org/whl/cpu

@@ -18,7 +18,7 @@ Message = tuple[str, Any]
 """A topic, and a message with a header."""
 
 
-def camera_messages(
+def recorded_frame(
     rgb: np.ndarray, depth: np.ndarray, camera: Camera, stamp: float, name: str = "/camera"
 ) -> Iterator[Message]:
     """CameraInfo, colour and registered depth."""

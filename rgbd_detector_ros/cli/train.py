@@ -28,16 +28,16 @@ def train(
     device: options.Device = "auto",
 ) -> None:
     """Train or fine-tune a detector, and score it on frames held out from the first set."""
-    from rgbd_detector_training import train as training
     from rgbd_detector_training.dataset import load_training_set
     from rgbd_detector_training.recipe import Recipe
+    from rgbd_detector_training.train import train as run
 
     named = {"base": model, "drop": options.names(drop)}
     settings = [
         f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in named.items() if value
     ]
     chosen = Recipe.load(recipe, [*(overrides or ()), *settings])
-    scores = training.train(chosen, [*map(load_training_set, data)], out, device, resume)
+    scores = run(chosen, [*map(load_training_set, data)], out, device, resume)
     if scores is not None:
         print_scores(scores)
     if os.environ.get("RANK", "0") == "0":

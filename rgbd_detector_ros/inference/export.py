@@ -58,7 +58,7 @@ def export_onnx(weights: Weights) -> bytes:
             "intrinsics": "fx, fy, cx, cy of the scaled, rectified depth image",
             "up": "the unit vector against gravity in the optical frame; (0, -1, 0) if level",
             "camera_height": "metres above the floor",
-            "dark": "1 if the colour image shows nothing, else 0",
+            "dark": "1 if the colour image shows nothing and there is depth, else 0",
         }
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists torchvision's operators

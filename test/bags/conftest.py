@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from rgbd_detector_ros.bags.synthetic import camera_messages
+from rgbd_detector_ros.bags.synthetic import recorded_frame
 from rgbd_detector_ros.cli.main import app
 
 
@@ -18,7 +18,7 @@ def clip(sample):
         for number in range(frames):
             view = np.roll(rgb, 40 * (number // 15), 1)
             view = cv2.blur(view, (9, 9)) if blurred(number) else view
-            yield from camera_messages(view, depth, camera, 100.001 + number / 30, name)
+            yield from recorded_frame(view, depth, camera, 100.001 + number / 30, name)
 
     return messages
 

@@ -9,7 +9,7 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from rgbd_detector_ros import Camera, InputError
-from rgbd_detector_ros.bags.synthetic import KINDS, camera_messages, write_bag
+from rgbd_detector_ros.bags.synthetic import KINDS, recorded_frame, write_bag
 from rgbd_detector_ros.frames.files import read_frame
 from rgbd_detector_ros.frames.lens import Lens
 from rgbd_detector_ros.messages.vision import read_detections
@@ -81,7 +81,7 @@ def test_recorded_boxes_and_each_bags_lens_reach_training_also_through_a_labelli
 
 def test_detect_writes_lines_a_video_and_a_bag_that_rclpy_reads(run, sample, detector, tmp_path):
     bag, video, results = tmp_path / "bag", tmp_path / "v.mp4", tmp_path / "results"
-    write_bag(bag, [each for stamp in (5, 5.5) for each in camera_messages(*sample, stamp)])
+    write_bag(bag, [each for stamp in (5, 5.5) for each in recorded_frame(*sample, stamp)])
     words = ("detect", bag, "--json", "--device", "cpu", "--video", video, "--mcap", results)
     first, second = run(*words)
     expected = detector.detect(sample[0], np.round(1000 * sample[1]) / 1000, sample[2])

@@ -59,4 +59,5 @@ def test_onnx_runtime_gives_pytorchs_tensors_from_the_file_alone(name, sample, t
             expected = network(*map(torch.from_numpy, inputs.arrays(architecture)))
         for ours, theirs in zip(outputs, expected, strict=True):
             # Near ties may reorder the weakest proposals.
-            np.testing.assert_allclose(ours[0, :8, :8], theirs[0, :8, :8], atol=2e-3)
+            columns = slice(8 if ours is outputs[-1] else None)  # RJA's edges have one each
+            np.testing.assert_allclose(ours[0, :8, columns], theirs[0, :8, columns], atol=2e-3)

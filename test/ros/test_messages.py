@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ UPSTREAM_HASHES = {
 }
 
 
+@pytest.mark.skipif(os.environ.get("ROS_DISTRO") == "humble", reason="Humble has no type hashes")
 @pytest.mark.parametrize("name", UPSTREAM_HASHES)
 def test_generated_types_are_upstreams(name):
     prefix = Path(vision_msgs.__file__).parents[4]

@@ -107,6 +107,21 @@ def test_an_editor_that_never_had_the_latest_proposals_has_not_deleted_them(prop
     assert _mugs(proposed) == [[(90, True)], [], *[[(90, True)]] * 10]
 
 
+def test_deleting_most_proposals_is_an_edit_and_other_classes_are_left_alone(proposed, tmp_path):
+    _, coco = _through_cvat(proposed.parents[1] / "labelling")
+    export = tmp_path / "export.json"
+    export.write_text(json.dumps(coco | {"annotations": coco["annotations"][:2]}))
+    _label(proposed, "--from", export)
+    assert _mugs(proposed) == [[(10, True)]] * 2 + [[]] * 10
+
+    for name in ("chair", "drill"):
+        drawn = {"annotations": coco["annotations"][:1], "categories": [{"id": 1, "name": name}]}
+        export.write_text(json.dumps(coco | drawn))
+        _label(proposed, "--from", export)
+    ledger = Ledger(proposed)
+    assert sorted(map(ledger.name, ledger.boxes[0])) == ["chair", "drill", "mug"]
+
+
 def test_a_damaged_zip_is_refused(proposed, tmp_path):
     (export := tmp_path / "export.zip").write_bytes(b"PK\x03\x04 cut short")
     with pytest.raises(InputError, match="damaged zip"):

@@ -50,7 +50,7 @@ def _draw_in_cvat(sample):
 
 def test_the_tutorial_ends_with_the_node_publishing_the_new_class(sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    film = (synthetic.camera_messages(*_scene(sample, n)[0], 100 + n) for n in range(FRAMES))
+    film = (synthetic.recorded_frame(*_scene(sample, n)[0], 100 + n) for n in range(FRAMES))
     synthetic.write_bag(Path("drill_bag"), (message for each in film for message in each))
     Path("test_drills").symlink_to("drills")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
@@ -17,11 +18,9 @@ from rgbd_detector_ros.frames.files import image_size
 from rgbd_detector_ros.storage import write_whole
 from rgbd_detector_training.coco import Annotation, Category, Coco, FilesByName
 from rgbd_detector_training.dataset import Dataset, Sample, read_coco, root_of
+from rgbd_detector_training.labelling.comparison import Comparison, Drawn, compare, likeness
 
-_UNMOVED_PIXELS = 0.51  # tools round
 _ROUNDS_COMPARED = 10
-_Drawn = tuple[str, np.ndarray, bool]
-"""A class, a box, and whether it is a crowd."""
 
 _log = logging.getLogger(__name__)
 
@@ -87,29 +86,35 @@ class Ledger:
         """Take what was edited in a labelling tool's export; how many frames that changes.
 
         The tool may still hold an earlier round's proposals, or none. Those that it never had were
-        not deleted, so the export is compared with the round that it is most like.
+        not deleted, so the export is compared with the round of which most proposals come back.
         """
-        returned = self._by_frame(export)
-        rounds = (
-            {
-                f: _corresponding(theirs, self._given(f, each), self.sizes[f])
-                for f, theirs in returned.items()
+        returned, offered = self._by_frame(export), set(export.names().values())
+
+        def compared(round_: dict[int, list[Annotation]]) -> dict[int, Comparison]:
+            return {
+                frame: compare(theirs, self._given(frame, round_, offered), self.sizes[frame])
+                for frame, theirs in returned.items()
             }
-            for each in self._rounds()
-        )
-        age, best = min(
-            enumerate(rounds), key=lambda each: sum(len(c) for _, c in each[1].values())
-        )
+
+        rounds = enumerate(map(compared, self._rounds()))
+        age, best = max(rounds, key=lambda each: likeness(each[1].values()))
         if age:
             _log.info("the export lacks the latest proposals, which stay; upload them to edit them")
-        edited = {frame: same for frame, (same, changes) in best.items() if changes}
-        worked_on = {name for _, changes in best.values() for name in changes}
+        edited = {frame: each.same for frame, each in best.items() if each.changes}
+        worked_on = {name for each in best.values() for name in each.changes}
+        replaced = 0
         for frame, same in edited.items():
             theirs = zip(same, returned[frame], strict=True)
             boxes = [box or self._annotation(frame, *drawn) for box, drawn in theirs]
             seen = worked_on.union(map(self.name, boxes))
-            self.boxes[frame] = boxes + [b for b in self.boxes[frame] if self.name(b) not in seen]
+            boxes += [each for each in self.boxes[frame] if self.name(each) not in seen]
+            replaced += sum(not (each.is_proposal or each in boxes) for each in self.boxes[frame])
+            self.boxes[frame] = boxes
             self.checked[frame] |= worked_on
+        if replaced:
+            _log.info(
+                "moved or deleted %d drawn boxes; see %s to undo it", replaced, self._history_folder
+            )
         return len(edited)
 
     def as_json(self) -> dict:
@@ -128,7 +133,7 @@ class Ledger:
         write_whole(self.path, content)
         self._as_read = content
 
-    def _by_frame(self, export: Coco) -> dict[int, list[_Drawn]]:
+    def _by_frame(self, export: Coco) -> dict[int, list[Drawn]]:
         files = FilesByName(each.rgb for each in self.samples)
         numbers = {each.rgb: number for number, each in enumerate(self.samples)}
         names, by_image, frames = export.names(), export.by_image(), {}
@@ -147,20 +152,21 @@ class Ledger:
         return frames
 
     def _rounds(self) -> Iterator[dict[int, list[Annotation]]]:
-        """The boxes of each image id, as they are and then as they were."""
+        """The boxes of each image id, as they are, as they were, and before any proposal."""
         yield self._current().by_image()
         for path in self._history()[: -_ROUNDS_COMPARED - 1 : -1]:
             if (earlier := read_coco(path)).names().items() <= self._names.items():
                 yield earlier.by_image()
+        yield defaultdict(list)
 
     def _given(
-        self, frame: int, round_: dict[int, list[Annotation]]
+        self, frame: int, round_: dict[int, list[Annotation]], offered: set[str]
     ) -> list[tuple[str, Annotation]]:
         """The frame's checked boxes as they are, and its other ones as they were in that round."""
         checked, then = self.checked[frame], round_[self._coco.images[frame].id]
         boxes = [each for each in self.boxes[frame] if self.name(each) in checked]
         boxes += [each for each in then if each.is_proposal and self.name(each) not in checked]
-        return [(self.name(each), each) for each in boxes]
+        return [(self.name(each), each) for each in boxes if self.name(each) in offered]
 
     def _history(self) -> list[Path]:
         """The oldest first."""
@@ -190,25 +196,3 @@ class Ledger:
         boxes = (box for each in self.boxes for box in each)
         numbered = [box.model_copy(update={"id": number}) for number, box in enumerate(boxes, 1)]
         return self._coco.model_copy(update={"images": images, "annotations": numbered})
-
-
-def _signature(box: Annotation) -> list[float]:
-    return [box.category_id, *box.bbox]
-
-
-def _corresponding(
-    theirs: list[_Drawn], given: list[tuple[str, Annotation]], size: tuple[int, int]
-) -> tuple[list[Annotation | None], list[str]]:
-    """The given box that each of theirs still is, and the class of each added or deleted one."""
-    left = [(name, box.corners(size), box) for name, box in given]
-    same: list[Annotation | None] = []
-    for name, corners, _ in theirs:
-        unmoved = (
-            index
-            for index, (other, place, _) in enumerate(left)
-            if other == name and abs(place - corners).max() < _UNMOVED_PIXELS
-        )
-        index = next(unmoved, None)
-        same.append(None if index is None else left.pop(index)[2])
-    added = [each[0] for each, box in zip(theirs, same, strict=True) if box is None]
-    return same, added + [each[0] for each in left]

@@ -19,7 +19,7 @@ from rgbd_detector_training.checkpoint import Checkpoint
 from rgbd_detector_training.labelling.ledger import Ledger, Proposal
 from rgbd_detector_training.recipe import Recipe
 from rgbd_detector_training.team import Team
-from rgbd_detector_training.training import Training
+from rgbd_detector_training.trainer import Trainer
 
 _log = logging.getLogger(__name__)
 
@@ -68,10 +68,10 @@ def _taught(ledger: Ledger, model: str, new: Sequence[str], device: str) -> Weig
     examples = ledger.examples(new)
     _log.info("learning %s from %d frames", ", ".join(new), sum(len(s.samples) for s in examples))
     recipe = Recipe.load("label").model_copy(update={"base": model})
-    training = Training(recipe, examples, Team(choose_device(device)))
-    for _ in training.steps(Checkpoint()):
+    trainer = Trainer(recipe, examples, Team(choose_device(device)))
+    for _ in trainer.steps(Checkpoint()):
         pass
-    return training.weights()
+    return trainer.weights()
 
 
 def _check(classes: Sequence[str], known: Collection[str], remedy: str) -> None:

@@ -31,7 +31,13 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino as ov  # noqa: E402
 
-_COLOUR_SOURCES = ("**/dinov2.py", "**/vgg.py", "**/quantization.py", "**/openvino.py")
+_COLOUR_SOURCES = (
+    "**/dinov2.py",
+    "**/vgg.py",
+    "**/pretrained.py",
+    "**/quantization.py",
+    "**/openvino.py",
+)
 _ALL_SOURCES = ("geometry/*.py", "networks/**/*.py", "inference/**/*.py")
 _log = logging.getLogger(__name__)
 

@@ -31,7 +31,7 @@ from rgbd_detector_training.validation import split
 _BLANK_SHARE = 0.02
 
 
-class Training:
+class Trainer:
     def __init__(self, recipe: Recipe, datasets: Sequence[Dataset], team: Team) -> None:
         self._team = team
         self._start: dict[str, torch.Tensor] = {}
