@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -35,16 +34,21 @@ from rgbd_detector_ros.inference.engines.openvino import colour_model
 from rgbd_detector_training.backbone import int8_ranges
 
 RATE = 30
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 SIZES = ((640, 480), (2024, 1518))
 
 
 def command(*words: object) -> str:
     program = Path(sys.executable).with_name("rgbd-detector")
-    start = time.perf_counter()
-    process = subprocess.Popen([program, *map(str, words)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, words
-    return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
+    # Through a small process, since a child's peak memory starts at its parent's.
+    line = [sys.executable, "-c", MEASURE, program, *map(str, words)]
+    seconds, kib = map(float, subprocess.check_output(line).split())
+    return f"{seconds:.1f} s, {kib * 1024 / 1e6:.0f} MB"
 
 
 def call(function: Callable[[], object]) -> str:

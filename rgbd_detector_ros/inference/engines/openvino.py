@@ -24,6 +24,7 @@ from rgbd_detector_ros.inference.weights import Weights, under
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.streams import colour_stream
 from rgbd_detector_ros.networks.streams.dinov2 import DinoV2
+from rgbd_detector_ros.storage import write_whole
 
 # OpenVINO reports its use to its maker on import, and only recent releases have a switch for it.
 # Every release falls back to a silent stub when its telemetry package cannot be imported.
@@ -39,6 +40,7 @@ _COLOUR_SOURCES = (
     "**/openvino.py",
 )
 _ALL_SOURCES = ("geometry/*.py", "networks/**/*.py", "inference/**/*.py")
+_PROCESSOR_PROPERTIES = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
 _log = logging.getLogger(__name__)
 
 
@@ -51,7 +53,6 @@ class OpenVinoEngine:
         colour = colour_model(architecture, trained, weights.int8_ranges if int8 else {})
         key = (weights.fingerprint(), _fingerprint(_ALL_SOURCES))
         folder = cached_folder("engines", key, lambda draft: _convert(weights, draft))
-        free_memory()
 
         # Geometry and box coordinates need more than bf16's 8 bits.
         reduced = () if precision == "fp32" else ("colour", "streams")
@@ -59,6 +60,7 @@ class OpenVinoEngine:
             path.stem: compile_model(path, path.stem in reduced, threads).create_infer_request()
             for path in (colour, *folder.glob("*.xml"))
         }
+        free_memory()
 
     def run(self, inputs: NetworkInput, stopwatch: Stopwatch) -> list[np.ndarray]:
         def infer(stage: str, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -106,7 +108,15 @@ def compile_model(model: Path, reduced: bool, threads: int, streams: int = 1) ->
         "NUM_STREAMS": streams,
         "ENABLE_CPU_PINNING": False,  # a robot's cores are shared
     }
-    return _core().compile_model(model, "CPU", settings)
+
+    def store(folder: Path) -> None:
+        compiled = _core().compile_model(model, "CPU", settings)
+        write_whole(folder / "blob", compiled.export_model().getvalue())
+
+    # Compiling takes a second, on every start of a robot.
+    processor = [_core().get_property("CPU", each) for each in _PROCESSOR_PROPERTIES]
+    blob = cached_folder("engines", (model, settings, processor, HAS_VNNI), store) / "blob"
+    return _core().import_model(blob.read_bytes(), "CPU", settings)
 
 
 @cache
