@@ -72,17 +72,15 @@ def plot(milliseconds: dict[str, float], path: Path) -> None:
     for axes, test_set in zip(figure.subplots(1, 2), cards[0].ap50, strict=True):
         for card in cards:
             place = milliseconds[card.name], card.ap50[test_set]
-            axes.plot(*place, "o", color="C0" if card.name.startswith("cmac") else "C1")
-            below = card.name.startswith("rja")
-            axes.annotate(
-                card.name, place, (0, -14 if below else 7), "data", "offset points", ha="center"
-            )
+            colour, shift, side = ("C0", 6, "left") if "cmac" in card.name else ("C1", -6, "right")
+            axes.plot(*place, "o", color=colour)
+            axes.annotate(card.name, place, (shift, -3), "data", "offset points", ha=side)
         for name, time_ms in milliseconds.items():
             if name not in PEERS:
-                axes.axvline(
-                    time_ms, color="0.6", linestyle="-" if "predict" in name else ":", zorder=0
-                )
-                axes.text(time_ms, 2, name, rotation=90, ha="right", color="0.35", fontsize=8)
+                style, shift, side = ("-", 3, "left") if "predict" in name else (":", -2, "right")
+                axes.axvline(time_ms, color="0.6", linestyle=style, zorder=0)
+                text = {"rotation": 90, "ha": side, "color": "0.35", "fontsize": 8}
+                axes.annotate(name, (time_ms, 2), (shift, 0), "data", "offset points", **text)
         ticks = (10, 20, 50, 100, 200, 500)
         axes.set(xscale="log", xlim=(10, 500), ylim=(0, 100), xlabel="ms per frame")
         axes.set(xticks=ticks, xticklabels=ticks, ylabel=f"AP50 on {test_set}")

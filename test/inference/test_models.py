@@ -30,6 +30,7 @@ def test_people_pets_and_vehicles_are_found(model, sample):
     assert model.detect(*sample).class_names.count("motorbike") == 1
 
 
+@pytest.mark.parametrize("model", ["cmac", "rja", "cmac-fast"], indirect=True)
 def test_the_motorbike_is_found_with_the_lights_off(model, sample):
     dark = darkened(sample[0], 0.02, np.random.default_rng(0))
     assert "motorbike" in model.detect(dark, *sample[1:]).class_names
