@@ -72,4 +72,4 @@ def main(dataset: Dataset, detector: Detector) -> None:
 
 
 if __name__ == "__main__":
-    main(Dataset.load(Path(sys.argv[1])), Detector.load())
+    main(Dataset.load(Path(sys.argv[1]), with_masks=True), Detector.load())

@@ -51,16 +51,16 @@ class Dataset:
     samples: tuple[Sample, ...]
 
     @classmethod
-    def load(cls, annotations: Path) -> Dataset:
+    def load(cls, annotations: Path, with_masks: bool = False) -> Dataset:
         """Read ROOT/annotations/NAME.json or ROOT/NAME.json; file names are relative to ROOT."""
         coco = read_coco(annotations)
         with blame(annotations):
             if not coco.annotations:
                 raise InputError("no boxes; `rgbd-detector label` proposes some")
-            return cls.from_coco(coco, root_of(annotations))
+            return cls.from_coco(coco, root_of(annotations), with_masks)
 
     @classmethod
-    def from_coco(cls, coco: Coco, root: Path) -> Dataset:
+    def from_coco(cls, coco: Coco, root: Path, with_masks: bool = False) -> Dataset:
         names, by_image, files = coco.names(), coco.by_image(), _Files(root)
         classes = tuple(dict.fromkeys(names.values()))
         samples = []
@@ -72,7 +72,7 @@ class Dataset:
                 boxes = np.array([each.corners(size) for each in labelled], np.float32)
             labels = np.array([classes.index(names[each.category_id]) for each in labelled], int)
             crowd = np.array([each.crowd for each in labelled], bool)
-            masks = tuple(each.segmentation for each in labelled)
+            masks = tuple(each.segmentation for each in labelled if with_masks)
             samples.append(Sample(rgb, depth, camera, boxes.reshape(-1, 4), labels, crowd, masks))
         return cls(classes, tuple(samples))
 

@@ -141,4 +141,4 @@ def _examples(scene: _Scene, random: np.random.Generator) -> tuple[Tensor, ...]:
 
 
 if __name__ == "__main__":
-    train_silhouette(Dataset.load(Path(sys.argv[1]))).save(Path(sys.argv[2]))
+    train_silhouette(Dataset.load(Path(sys.argv[1]), with_masks=True)).save(Path(sys.argv[2]))

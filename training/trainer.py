@@ -10,6 +10,7 @@ from dataclasses import replace
 import torch
 
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.inference.memory import free_memory
 from rgbd_detector_ros.inference.weights import Description, Weights
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.network import Network
@@ -33,6 +34,7 @@ _BLANK_SHARE = 0.02
 
 class Trainer:
     def __init__(self, recipe: Recipe, datasets: Sequence[Dataset], team: Team) -> None:
+        free_memory()  # of the parsed labels, which for a large set is hundreds of megabytes
         self._team = team
         self._start: dict[str, torch.Tensor] = {}
         """The tensors that come from other weights files."""

@@ -167,4 +167,4 @@ def test_views_keep_boxes_depth_and_intrinsics_together(coco_file):
 
 def test_a_box_without_a_mask_cannot_train_the_silhouette(coco_file):
     with pytest.raises(InputError, match="has no mask"):
-        Dataset.load(coco_file).samples[0].masks()
+        Dataset.load(coco_file, with_masks=True).samples[0].masks()
