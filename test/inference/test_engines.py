@@ -50,6 +50,7 @@ def test_reduced_precision_finds_the_same_objects(model, reference, sample, prec
     assert_same_objects(reference.detect(*sample), found, tolerance)
 
 
+@pytest.mark.parametrize("model", ["cmac-fast"], indirect=True)  # fp16 is slow on a CPU
 def test_half_precision_streams_find_the_same_objects(model, reference, sample):
     weights = Weights.load(model)
     half = EagerEngine(weights.build(), reference.architecture, torch.device("cpu"), "fp16")

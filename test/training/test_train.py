@@ -108,7 +108,7 @@ def test_an_earlier_run_is_never_overwritten(coco_file):
     [
         ("yolo", "seed=1", "choose cmac"),
         ("cmac", "transfer.epoch=1", "no key transfer.epoch; choose from epochs"),
-        ("cmac", "sead=1", "no key sead; choose from architecture, seed"),
+        ("cmac", "sead=1", "no key sead; choose from architecture, .*seed"),
         ("cmac", "batch=0", "batch: .*greater than 0"),
         ("rja", "architecture.depth=resnet18", "rja reads no depth"),
         ("cmac", "base=rja", "use the finetune recipe"),
