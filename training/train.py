@@ -37,6 +37,8 @@ def train(
             stored = team.from_leader(run.stored_checkpoint() if run else b"")
             with blame(out):
                 start = Checkpoint.from_bytes(stored)
+            if run and start.losses:
+                run.save(start)  # a kill may have come between it and its curves
             for checkpoint in trainer.steps(start):
                 if run:
                     run.save(checkpoint)
