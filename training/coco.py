@@ -145,10 +145,12 @@ class FilesByName:
             self._paths[_plain(path.stem)].append(path)
 
     def find(self, name: str) -> Path | None:
-        parts = PurePosixPath(name.replace("\\", "/").replace("?d=", "/")).parts
-        for stem in original_stems(name):
+        exported = PurePosixPath(name.replace("\\", "/").replace("?d=", "/"))
+        for stem in _original_stems(exported.stem):
             if paths := self._paths.get(_plain(stem)):
-                likeness = [(_shared_folders(parts, each), each.stem == stem) for each in paths]
+                likeness = [
+                    (_shared_folders(exported.parts, each), each.stem == stem) for each in paths
+                ]
                 if likeness.count(best := max(likeness)) > 1:
                     listed = " or ".join(map(str, sorted(paths)))
                     raise InputError(f"{name} may be {listed}; give each image its own name")
@@ -156,9 +158,8 @@ class FilesByName:
         return None
 
 
-def original_stems(name: str) -> Iterator[str]:
+def _original_stems(stem: str) -> Iterator[str]:
     """What an exported image may have been called, the likeliest first."""
-    stem = PurePosixPath(re.split(r"[/\\]|\?d=", name)[-1]).stem
     for each in (stem, unquote(stem)):
         yield from (each, _LABEL_STUDIO_PREFIX.sub("", each), _ROBOFLOW_SUFFIX.sub("", each))
 

@@ -141,7 +141,7 @@ class _Files:
         self._owners: dict[Path, str] = {}
 
     def of(self, image: Image) -> tuple[Path, Path | None, Camera | None]:
-        self._claim(rgb := self._named(image.file_name, self._colours), image)
+        self._claim(rgb := self._named(image.file_name, search=True), image)
         if image.depth_file_name:
             depth: Path | None = self._named(image.depth_file_name)
         elif depth := self._depths.find(image.file_name):
@@ -171,8 +171,8 @@ class _Files:
         paths = (path for each in patterns for path in self._root.glob(each))
         return FilesByName(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
 
-    def _named(self, name: str, others: FilesByName | None = None) -> Path:
+    def _named(self, name: str, search: bool = False) -> Path:
         path = self._root / name.replace("\\", "/")
-        if found := path if path.is_file() else others and others.find(name):
+        if found := path if path.is_file() else search and self._colours.find(name):
             return found
         raise InputError(f"{path} is missing; file names are relative to {self._root}")

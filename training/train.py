@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from rgbd_detector_ros.errors import InputError, blame
@@ -45,7 +44,7 @@ def train(
             if run is None:
                 return None
             trainer.weights().save(out / MODEL)
-            if not any(np.any(~sample.crowd) for sample in trainer.validation.samples):
+            if not trainer.validation.labelled_classes:
                 return None
             detector = Detector.load(out / MODEL, device, threads=torch.get_num_threads())
             run.save_scores(scores := evaluate(detector, trainer.validation))

@@ -30,6 +30,7 @@ def train(
     """Train or fine-tune a detector, and score it on frames held out from the first set."""
     from rgbd_detector_training.dataset import load_training_set
     from rgbd_detector_training.recipe import Recipe
+    from rgbd_detector_training.run import MODEL
     from rgbd_detector_training.train import train as run
 
     named = {"base": model, "drop": options.names(drop)}
@@ -41,4 +42,4 @@ def train(
     if scores is not None:
         print_scores(scores)
     if os.environ.get("RANK", "0") == "0":
-        print(f"wrote {out / 'model.safetensors'}")
+        print(f"wrote {out / MODEL}")

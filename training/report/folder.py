@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.storage import write_whole
 
 _SIGNATURE = b'<meta name="generator" content="rgbd-detector evaluate">'
 
@@ -28,13 +29,8 @@ def prepare(folder: Path) -> Path:
 
 def write(folder: Path, html: str) -> Path:
     page = prepare(folder)
-    # A full disk must not cost the earlier report.
-    draft = folder / f".index.{os.getpid()}.part"
-    try:
-        draft.write_text(html, "utf-8", errors="replace")  # a file's name need not be UTF-8
-        return draft.replace(page)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(page, html.encode(errors="replace"))  # a file's name need not be UTF-8
+    return page
 
 
 def _is_report(page: Path) -> bool:
