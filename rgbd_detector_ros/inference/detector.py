@@ -23,7 +23,7 @@ from rgbd_detector_ros.inference.detections import CmacAttention, Detections, Rj
 from rgbd_detector_ros.inference.engines import Engine, create_engine
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input, prepare
 from rgbd_detector_ros.inference.letterbox import Letterbox
-from rgbd_detector_ros.inference.locating import NEIGHBOUR_SCORE, locate
+from rgbd_detector_ros.inference.locating import NEIGHBOUR_SCORE, clouds_of, locate
 from rgbd_detector_ros.inference.nms import MAX_DETECTIONS, SoftNms
 from rgbd_detector_ros.inference.silhouettes import blank_batch
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
@@ -175,7 +175,14 @@ class Detector:
         if ground is None:
             cuboids = Cuboids.unknown(len(rows))
             return Detections(
-                boxes, scores, names, cuboids.centres.copy(), cuboids, attention, None
+                boxes,
+                scores,
+                names,
+                cuboids.centres.copy(),
+                cuboids,
+                attention,
+                None,
+                image_size=frame.size,
             )
         neighbours = all_boxes[nms.select(NEIGHBOUR_SCORE).proposals]
         positions, cuboids = locate(
@@ -186,7 +193,17 @@ class Detector:
             self._run_silhouette,
         )
         stopwatch.lap("locate")
-        return Detections(boxes, scores, names, positions, cuboids, attention, ground)
+        return Detections(
+            boxes,
+            scores,
+            names,
+            positions,
+            cuboids,
+            attention,
+            ground,
+            image_size=frame.size,
+            clouds=clouds_of(frame, boxes, positions, cuboids),
+        )
 
     def class_mask(self, names: Iterable[str]) -> np.ndarray:
         """Which of the model's classes are named, directly or by a synonym. No names means all."""

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rgbd_detector_ros.frames.frame import Frame
+from rgbd_detector_ros.geometry.clouds import Clouds
 from rgbd_detector_ros.geometry.cuboids import Cuboids, fit_cuboids
 from rgbd_detector_ros.geometry.ground import Ground
 from rgbd_detector_ros.geometry.patches import INSIDE, Patches
@@ -43,6 +45,16 @@ def locate(
     for column, values in zip(cuboids, fit_cuboids(points, weights, ground.up), strict=True):
         column[known] = values
     return positions, cuboids
+
+
+def clouds_of(frame: Frame, boxes: np.ndarray, positions: np.ndarray, cuboids: Cuboids) -> Clouds:
+    assert frame.depth is not None
+    assert frame.camera is not None
+    size = frame.depth.shape[1], frame.depth.shape[0]
+    reach = np.linalg.norm(cuboids.sizes, axis=1, keepdims=True) / 2
+    scaled = boxes * np.tile(np.divide(size, frame.size), 2)
+    ranges = positions[:, 2:] + reach * (-1, 1)
+    return Clouds(frame.depth.copy(), frame.camera.resized(*size), scaled, ranges)
 
 
 def _main_component(z: np.ndarray, weights: np.ndarray, angles: np.ndarray) -> np.ndarray:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -52,3 +54,21 @@ def test_iterating_gives_one_object_at_a_time():
 def test_an_index_that_does_not_fit_is_an_index_error(index):
     with pytest.raises(IndexError):
         CMAC[index]
+
+
+def test_detections_that_are_built_without_masks_have_filled_boxes():
+    found = replace(CMAC, boxes=numbered(4) + np.array([0, 0, 5, 2]), image_size=(0, 0))
+    assert found.masks.shape == (4, 5, 8)
+    assert found.masks.sum((1, 2)).tolist() == [10] * 4
+    assert found[0].masks.shape == (1, 5, 8)
+    assert found[[]].instances().shape == (5, 8)
+    assert found.points(0).shape == (0, 3)
+    assert np.isnan(found.covariances).all()
+
+
+def test_masks_and_covariances_follow_their_objects():
+    covariances = numbered(3, 3) * np.diag([1, 2, 3])
+    found = replace(CMAC, box_masks=numbered(2, 2), covariances=covariances)[[3, 1]]
+    np.testing.assert_array_equal(found.box_masks, numbered(2, 2)[[3, 1]])
+    pose = np.array([[0, 0, 1, 5], [-1, 0, 0, 6], [0, -1, 0, 7], [0, 0, 0, 1.0]])
+    np.testing.assert_allclose(found.moved(pose).covariances[0], np.diag([9, 3, 6]))
