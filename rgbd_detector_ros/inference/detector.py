@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +47,9 @@ class Detector:
 
     def __init__(self, description: Description, engine: Engine) -> None:
         self.classes = description.classes
+        self._on_by_default = ~np.isin(self.classes, description.off_by_default)
+        self.default_classes = tuple(compress(self.classes, self._on_by_default))
+        """Those that are reported unless `classes` names others."""
         self._spellings = np.array([*map(class_name, self.classes)])
         self.architecture = description.architecture
         self.reads_depth = self.architecture.depth is not None
@@ -184,7 +188,7 @@ class Detector:
                 None,
                 image_size=frame.size,
             )
-        neighbours = all_boxes[nms.select(NEIGHBOUR_SCORE).proposals]
+        neighbours = all_boxes[nms.select(NEIGHBOUR_SCORE, self._on_by_default).proposals]
         positions, cuboids = locate(
             sample_patches(boxes, frame, letterbox.rotation),
             names,
@@ -206,7 +210,7 @@ class Detector:
         )
 
     def class_mask(self, names: Iterable[str]) -> np.ndarray:
-        """Which of the model's classes are named, directly or by a synonym. No names means all."""
+        """Which classes are named, directly or by a synonym. No names means the default ones."""
         if isinstance(names, str):
             names = [names]
         masks = {name: self._mask_of(name) for name in map(class_name, names) if name}
@@ -215,7 +219,7 @@ class Detector:
             nearest = suggestion(unknown[0], self.classes)
             remedy = choices if nearest == choices else f"{nearest} Otherwise {choices}"
             raise InputError(f"no class {', '.join(unknown)}; {remedy}")
-        return np.any([*masks.values()], 0) if masks else np.ones(len(self.classes), bool)
+        return np.any([*masks.values()], 0) if masks else self._on_by_default
 
     def _mask_of(self, name: str) -> np.ndarray:
         """The class with exactly this name, or else those that it is a synonym of."""

@@ -18,7 +18,8 @@ from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.network import Network
 from rgbd_detector_ros.storage import write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 only adds keys to the description, whose defaults are those of format 1."""
 _VERSION_KEY, _DESCRIPTION_KEY = "rgbd_detector_format", "description"
 _RANGES_PREFIX = "int8_ranges."
 
@@ -29,6 +30,8 @@ class Description(BaseModel):
     preprocessing: Literal["letterbox, hha"] = "letterbox, hha"
     architecture: Architecture
     classes: tuple[str, ...] = Field(min_length=1)
+    off_by_default: tuple[str, ...] = ()
+    """The classes that are reported only if they are asked for by name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +129,9 @@ def _read_description(metadata: dict[str, str]) -> Description:
     version = metadata.get(_VERSION_KEY)
     if version is None:
         raise InputError("another program's weights; give a file written by `rgbd-detector train`")
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError(
-            f"weights format {version}, but this release reads {FORMAT_VERSION}; upgrade it"
+            f"weights format {version}, but this release reads up to {FORMAT_VERSION}; upgrade it"
         )
     try:
         return Description.model_validate_json(metadata.get(_DESCRIPTION_KEY, ""))

@@ -30,7 +30,6 @@ class AddedNeck(nn.Module):
 
     def __init__(self, architecture: Architecture, colour_width: int) -> None:
         super().__init__()
-        self.colour_width = colour_width
         self.from_colour = convolution(colour_width, ADDED_CHANNELS, 1)
         self.from_fused = convolution(architecture.channels, ADDED_CHANNELS, 1)
         self.neck = nn.Sequential(
@@ -39,9 +38,7 @@ class AddedNeck(nn.Module):
 
     def forward(self, colour: Tensor, fused: Tensor) -> Tensor:
         """All are [B, rows, columns, channels]."""
-        colour, fused = (
-            features.permute(0, 3, 1, 2) for features in (colour[..., -self.colour_width :], fused)
-        )
+        colour, fused = colour.permute(0, 3, 1, 2), fused.permute(0, 3, 1, 2)
         return self.neck(self.from_colour(colour) + self.from_fused(fused)).permute(0, 2, 3, 1)
 
 
@@ -51,9 +48,9 @@ class AddedHead(nn.Module):
     def __init__(self, architecture: Architecture, base_classes: int, classes: int) -> None:
         super().__init__()
         count = max(1, architecture.proposals // _PROPOSAL_SHARE)
-        narrow = architecture.model_copy(update={"channels": ADDED_CHANNELS, "proposals": count})
+        sizes = {"channels": ADDED_CHANNELS, "fine_channels": 0, "proposals": count}
         self.margin = architecture.margin
-        self.proposals = ProposalStage(narrow, classes)
+        self.proposals = ProposalStage(architecture.model_copy(update=sizes), classes)
         self.embed = nn.Sequential(nn.Linear(ADDED_CHANNELS, _EMBEDDING), nn.LayerNorm(_EMBEDDING))
         self.describe = nn.Linear(_POOLED_SIDE**2 * _EMBEDDING + base_classes, _HIDDEN)
         self.predictor = QualityPredictor(_HIDDEN, _HIDDEN, classes)
@@ -62,5 +59,5 @@ class AddedHead(nn.Module):
         pooled = crop(self.embed(features), grown(proposals, self.margin), _POOLED_SIDE)
         pooled = nn.functional.dropout(pooled.flatten(2), _DROPOUT, self.training)
         hidden = self.describe(torch.cat([pooled, base.logits.sigmoid()], 2)).relu()
-        logits, offsets = self.predictor(hidden, hidden)
-        return Prediction(logits, base.offsets + offsets)
+        own = self.predictor(hidden, hidden)
+        return Prediction(own.logits, base.offsets + own.offsets)

@@ -21,10 +21,16 @@ class Architecture(BaseModel):
     columns: int = Field(32, ge=2, le=128)
     colour_layers: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field((6, 9, 12), min_length=1)
     """The DINOv2 blocks whose outputs are used, counted from 1."""
+    merged_share: float = Field(0, ge=0, le=0.45)
+    """The share of DINOv2's tokens that merge into similar ones, which saves time."""
+    merge_after: int = Field(2, ge=1, le=12)
+    """The block after which they merge."""
     channels: PositiveInt = 256
     dilations: tuple[PositiveInt, ...] = (1, 2, 4, 1)
     """One residual block over the fused map for each."""
     bottleneck: PositiveInt = 96
+    fine_channels: NonNegativeInt = 0
+    """The width of the fine branch for small objects, which has cells of half the side. 0: none."""
     proposals: PositiveInt = 64
     embedding: PositiveInt = 64
     """The channels of a pooled region; D in CMAC."""
@@ -34,7 +40,8 @@ class Architecture(BaseModel):
     """How far a pooled region reaches past each side of its proposal, as a share of its size."""
     hidden: PositiveInt = 256
     """The width of the fully connected layers."""
-    predictor: Literal["quality", "softmax"] = "quality"
+    predictor: Literal["embedding", "quality", "softmax"] = "quality"
+    """`embedding` scores regions against a class matrix. The others have fixed classes."""
 
     # CMAC
     fusion: bool = True
@@ -61,6 +68,16 @@ class Architecture(BaseModel):
         if self.network == "rja" and self.depth is not None:
             raise ValueError("rja reads no depth; set depth to null")
         return self
+
+    @property
+    def merged_tokens(self) -> int:
+        return round(self.merged_share * self.rows * self.columns)
+
+    @property
+    def colour_backbone(self) -> tuple[object, ...]:
+        """What decides the colour backbone's output, apart from its weights."""
+        merging = self.merged_tokens and (self.merged_tokens, self.merge_after)
+        return self.colour, self.colour_size, self.colour_layers, merging
 
     @property
     def frozen_colour(self) -> bool:

@@ -72,6 +72,14 @@ def crop(features: Tensor, boxes: Tensor, size: int) -> Tensor:
     return across[:, :, None] @ strips.reshape(*boxes.shape[:2], size, width, channels)
 
 
+def pool(features: Tensor, boxes: Tensor) -> Tensor:
+    """`crop` to a size of 1, in one matrix product: [B, N, D]. It reaches half a box further."""
+    _, height, width, _ = features.shape
+    down = _bin_weights(boxes[..., 1], boxes[..., 3], 1, height)
+    across = _bin_weights(boxes[..., 0], boxes[..., 2], 1, width)
+    return (down.transpose(2, 3) * across).flatten(2) @ features.flatten(1, 2)
+
+
 def _bin_weights(start: Tensor, end: Tensor, bins: int, cells: int) -> Tensor:
     """How much each cell along one axis gives to each bin: [B, N, bins, cells]."""
     start, length = start[..., None, None], (end - start)[..., None, None]

@@ -12,6 +12,7 @@ from rgbd_detector_ros.networks.added_branch import ADDED_CHANNELS, AddedHead
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.cmac.head import AttentionHead
 from rgbd_detector_ros.networks.predictors import Prediction, Predictor
+from rgbd_detector_ros.networks.predictors.embedding import RegionDetail
 from rgbd_detector_ros.networks.proposals import ProposalStage, ScoredBoxes
 from rgbd_detector_ros.networks.rja.attention import JointAttention
 from rgbd_detector_ros.networks.rja.head import GraphHead
@@ -46,31 +47,40 @@ class Heads(nn.Module):
     reported: Tensor
     """The score columns of the classes that fine-tuning has not dropped."""
 
-    def __init__(self, architecture: Architecture, classes: int) -> None:
+    def __init__(self, architecture: Architecture, classes: int, colour_width: int) -> None:
         super().__init__()
         columns = classes + len(architecture.dropped)
         self.base_classes = columns - sum(architecture.additions)
-        self.proposals = ProposalStage(architecture, self.base_classes)
+        embeds = architecture.predictor == "embedding"
+        self.proposals = ProposalStage(architecture, 1 if embeds else self.base_classes)
+        self.detail = RegionDetail(architecture, colour_width) if embeds else None
+        self._other_widths = [ADDED_CHANNELS] * len(architecture.additions)
+        self._other_widths += [colour_width] if embeds else []
         self.additions = nn.ModuleList(
             AddedHead(architecture, self.base_classes, count) for count in architecture.additions
         )
         reported = [column for column in range(columns) if column not in architecture.dropped]
         self.register_buffer("reported", torch.tensor(reported), persistent=False)
 
-    def forward(self, joined_maps: Tensor) -> dict[str, Tensor]:
-        added = [ADDED_CHANNELS] * len(self.additions)
-        maps = joined_maps.float().split([joined_maps.shape[3] - sum(added), *added], 3)
-        return self.decode(self.predict(maps))
+    def forward(self, joined_maps: Tensor, fine: Tensor | None = None) -> dict[str, Tensor]:
+        others = self._other_widths
+        maps = joined_maps.float().split([joined_maps.shape[3] - sum(others), *others], 3)
+        return self.decode(self.predict(maps, None if fine is None else fine.float()))
 
-    def predict(self, maps: Sequence[Tensor], sampler: RegionSampler | None = None) -> RawOutputs:
-        """From `NeckOutputs.maps`."""
-        fused, *added_maps = maps
+    def predict(
+        self,
+        maps: Sequence[Tensor],
+        fine: Tensor | None = None,
+        sampler: RegionSampler | None = None,
+    ) -> RawOutputs:
+        """From `NeckOutputs.maps`, and the fine branch's map."""
+        fused, *added_maps = maps[: 1 + len(self.additions)]
         roi_maps, image_attention = self._roi_maps(fused)
 
         branches = []
         stages = [self.proposals, *(head.proposals for head in self._added_heads())]
         for stage, features in zip(stages, [roi_maps[0], *added_maps], strict=True):
-            dense = stage(features)
+            dense = stage(features, fine)
             proposals = stage.select(dense)
             regions = sampler(stage, proposals.boxes.detach()) if sampler else proposals.boxes
             branches.append(Branch(dense, proposals, regions, []))
@@ -79,9 +89,10 @@ class Heads(nn.Module):
         base, *added = branches
         regions = torch.cat([branch.regions for branch in branches], 1)
         counts = [branch.regions.shape[1] for branch in branches]
+        detail = [self.detail(regions, maps[-1], fine)] if self.detail else []
         attentions = []
         for roi_head, features in zip(self.second_stages, roi_maps, strict=True):
-            prediction, attention = roi_head(features, regions)
+            prediction, attention = roi_head(features, regions, *detail)
             attentions.append(attention)
             for_base, *for_added = prediction.split(counts)
             base.predictions.append(for_base)
@@ -89,20 +100,22 @@ class Heads(nn.Module):
                 added, self._added_heads(), added_maps, for_added, strict=True
             ):
                 branch.predictions.append(head(added_map, branch.regions, base_prediction))
-        roi_attention = {name: _mean([one[name] for one in attentions]) for name in attentions[0]}
-        return RawOutputs(branches, image_attention | roi_attention)
+        return RawOutputs(branches, image_attention | _mean(attentions))
 
     def decode(self, raw: RawOutputs) -> dict[str, Tensor]:
-        """`boxes` [B, N, 4] and `scores` [B, N, classes] before NMS, and the attention."""
+        """`boxes` [B, N, 4] and `scores` [B, N, classes] before NMS, and the attention.
+
+        The embedding predictor adds `objectness` and `embeddings` for the base branch's boxes.
+        """
+        decoded = []
         owners = [self.second_stages[0], *self.additions]
-        boxes, scores = [], []
         for owner, branch in zip(owners, raw.branches, strict=True):
             predictor = cast(Predictor, owner.predictor)
-            decoded = [predictor.decode(branch.proposals, one) for one in branch.predictions]
-            boxes.append(_mean([one[0] for one in decoded]))
-            scores.append(_mean([one[1] for one in decoded]))
-        reported = _block_diagonal(scores).index_select(2, self.reported)
-        return {"boxes": torch.cat(boxes, 1), "scores": reported, **raw.attention}
+            by_head = [predictor.decode(branch.proposals, one) for one in branch.predictions]
+            decoded.append(_mean(by_head))
+        boxes = torch.cat([one["boxes"] for one in decoded], 1)
+        scores = _block_diagonal([one["scores"] for one in decoded]).index_select(2, self.reported)
+        return decoded[0] | {"boxes": boxes, "scores": scores} | raw.attention
 
     def _added_heads(self) -> list[AddedHead]:
         return cast(list[AddedHead], list(self.additions))
@@ -115,8 +128,8 @@ class Heads(nn.Module):
 class CmacHeads(Heads):
     """Its attention is `context` [B, N, K, K] and `parts` [B, N, parts, 4]."""
 
-    def __init__(self, architecture: Architecture, classes: int) -> None:
-        super().__init__(architecture, classes)
+    def __init__(self, architecture: Architecture, classes: int, colour_width: int) -> None:
+        super().__init__(architecture, classes, colour_width)
         unfused = architecture.depth is not None and not architecture.fusion
         self.second_stages = nn.ModuleList(
             AttentionHead(architecture, self.base_classes) for _ in range(2 if unfused else 1)
@@ -126,8 +139,8 @@ class CmacHeads(Heads):
 class RjaHeads(Heads):
     """Its attention is `joint` [B, rows, columns] and `edges` [B, N, N]."""
 
-    def __init__(self, architecture: Architecture, classes: int) -> None:
-        super().__init__(architecture, classes)
+    def __init__(self, architecture: Architecture, classes: int, colour_width: int) -> None:
+        super().__init__(architecture, classes, colour_width)
         self.attention = JointAttention(architecture)
         self.second_stages = nn.ModuleList([GraphHead(architecture, self.base_classes)])
 
@@ -136,8 +149,11 @@ class RjaHeads(Heads):
         return [features], {"joint": joint.mean(3)}
 
 
-def _mean(tensors: Sequence[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.stack(list(tensors)).mean(0)
+def _mean(by_head: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
+    """Each output's mean over the RoI heads."""
+    if len(by_head) == 1:
+        return by_head[0]
+    return {name: torch.stack([one[name] for one in by_head]).mean(0) for name in by_head[0]}
 
 
 def _block_diagonal(scores: Sequence[Tensor]) -> Tensor:

@@ -12,7 +12,7 @@ from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.backbones import ColourStream, TwoStreams
 from rgbd_detector_ros.networks.heads import CmacHeads, RjaHeads
 
-REDUCED_PRECISION_STAGES = ("colour", "depth", "neck")
+REDUCED_PRECISION_STAGES = ("colour", "depth", "neck", "fine")
 """These do nearly all the arithmetic. HHA and the heads compute coordinates, and need float32."""
 
 
@@ -30,7 +30,10 @@ def forward_pass(
     features = [stages["colour"](rgb)]
     if depth is not None:
         features += [stages["depth"](stages["hha"](depth, view)), dark]
-    return stages["heads"](stages["neck"](*features))
+    maps = [stages["neck"](*features)]
+    if "fine" in stages:
+        maps.append(stages["fine"](rgb, maps[0]))
+    return stages["heads"](*maps)
 
 
 class Network(nn.Module):
@@ -41,13 +44,15 @@ class Network(nn.Module):
         self.hha = HHA()
         self.streams = (TwoStreams if architecture.depth else ColourStream)(architecture)
         heads = RjaHeads if architecture.network == "rja" else CmacHeads
-        self.heads = heads(architecture, classes)
+        self.heads = heads(architecture, classes, self.streams.colour.width)
 
     def stages(self) -> dict[str, nn.Module]:
         """The parts that an engine may compile separately, each at its own precision."""
         stages: dict[str, nn.Module] = {"colour": self.streams.colour}
         if isinstance(self.streams, TwoStreams):
             stages |= {"hha": self.hha, "depth": self.streams.depth}
+        if self.streams.fine:
+            stages["fine"] = self.streams.fine
         return stages | {"neck": self.streams, "heads": self.heads}
 
     def forward(self, rgb: Tensor, *depth_inputs: Tensor) -> dict[str, Tensor]:

@@ -19,21 +19,21 @@ class ScoredBoxes(NamedTuple):
     boxes: Tensor
     """[B, N, 4]"""
     logits: Tensor
-    """[B, N, classes]"""
+    """[B, N, classes], or with the embedding predictor one column for any object."""
 
     def take(self, indices: Tensor) -> ScoredBoxes:
         """The entries at indices [B, M]."""
         return ScoredBoxes(take(self.boxes, indices), take(self.logits, indices))
 
 
-class ProposalStage(nn.Module):
+class DenseHead(nn.Module):
+    """A box and logits for every cell of one map."""
+
     centres: Tensor
     cell: Tensor
 
-    def __init__(self, architecture: Architecture, classes: int) -> None:
+    def __init__(self, rows: int, columns: int, channels: int, classes: int) -> None:
         super().__init__()
-        rows, columns, channels = architecture.rows, architecture.columns, architecture.channels
-        self.count = min(architecture.proposals, rows * columns)
         self.classify = score_layer(channels, classes)
         self.regress = nn.Sequential(
             nn.Linear(channels, channels), nn.ReLU(), offset_layer(channels)
@@ -41,14 +41,37 @@ class ProposalStage(nn.Module):
         self.register_buffer("centres", cell_centres(rows, columns), persistent=False)
         self.register_buffer("cell", torch.tensor([1 / columns, 1 / rows]), persistent=False)
 
-    def forward(self, fused: Tensor) -> ScoredBoxes:
-        """The fused map [B, rows, columns, channels] to a box and class logits for every cell."""
-        cells = fused.flatten(1, 2)
+    def predict(self, features: Tensor) -> ScoredBoxes:
+        """From a map [B, rows, columns, channels]."""
+        cells = features.flatten(1, 2)
         # Distances in cells to the four sides. Negative ones serve objects off the cell's centre.
         sides = 3 * self.regress(cells).float().clamp(max=4).exp() - 0.5
         top_left = self.centres - sides[..., :2] * self.cell
         bottom_right = self.centres + sides[..., 2:] * self.cell
         return ScoredBoxes(torch.cat([top_left, bottom_right], 2), self.classify(cells).float())
+
+
+class ProposalStage(DenseHead):
+    """The dense head of the fused map, with that of the fine map if there is one."""
+
+    def __init__(self, architecture: Architecture, classes: int) -> None:
+        rows, columns, fine = architecture.rows, architecture.columns, architecture.fine_channels
+        super().__init__(rows, columns, architecture.channels, classes)
+        self.count = min(architecture.proposals, rows * columns)
+        self.fine = DenseHead(2 * rows, 2 * columns, fine, classes) if fine else None
+
+    def forward(self, fused: Tensor, fine: Tensor | None = None) -> ScoredBoxes:
+        coarse = self.predict(fused)
+        if self.fine is None or fine is None:
+            return coarse
+        both = zip(coarse, self.fine.predict(fine), strict=True)
+        return ScoredBoxes(*(torch.cat(pair, 1) for pair in both))
+
+    def cells(self) -> tuple[Tensor, Tensor]:
+        """The centre and the size [N, 2] of the cell behind each of `forward`'s boxes."""
+        heads: list[DenseHead] = [self, self.fine] if self.fine else [self]
+        sizes = [head.cell.expand_as(head.centres) for head in heads]
+        return torch.cat([head.centres for head in heads]), torch.cat(sizes)
 
     def select(self, dense: ScoredBoxes) -> ScoredBoxes:
         """NMS with static shapes: the best `count` boxes, with duplicates ranked last."""

@@ -70,7 +70,7 @@ def int8_ranges(architecture: Architecture) -> dict[str, Tensor]:
     def measure(folder: Path) -> None:
         write_whole(folder / "ranges.safetensors", save(_calibrate(architecture)))
 
-    key = (_VERSION, architecture.colour_size, architecture.colour_layers)
+    key = (_VERSION, architecture.colour_backbone)
     return load_file(cached_folder("ranges", key, measure) / "ranges.safetensors")
 
 

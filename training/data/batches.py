@@ -14,10 +14,9 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
 from rgbd_detector_training.data.features import FeatureCache
-from rgbd_detector_training.data.labels import Vocabulary
+from rgbd_detector_training.data.labels import NO_OBJECT, Vocabulary
 from rgbd_detector_training.data.views import Crop
 
-NO_OBJECT = -1
 # Each use of random numbers has a stream of its own.
 _LOSS_STREAM, _ORDER_STREAM, _SHUFFLE_STREAM, _VIEW_STREAM = range(4)
 
@@ -31,28 +30,29 @@ class Targets(NamedTuple):
     labels: Tensor
     """[B, M] score columns, padded with NO_OBJECT."""
     ignored: Tensor
-    """[B, I, 4] crowd boxes, and objects that the crop has mostly cut off."""
+    """[B, I, 4] crowd boxes, the teacher's unsure ones, and mostly cropped objects."""
     everywhere: Tensor
     """[B, columns] true where a class without a box is known to be absent from the frame."""
     on_objects: Tensor
     """[B, columns] true where an object with another label is known not to be of the class."""
+    searched: Tensor
+    """[B, columns] true where a class without a box was looked for by the teacher alone."""
 
 
 class Batch(NamedTuple):
-    """The first four fields are those of `CachedView`, stacked."""
+    """The first five fields are those of `CachedView`, stacked."""
 
     colour: Tensor
     step: Tensor
+    rgb: Tensor
     depth: Tensor
     view: Tensor
     targets: Targets
 
     def to(self, device: torch.device) -> Batch:
-        colour, step, depth, view = (
-            tensor.to(device) for tensor in (self.colour, self.step, self.depth, self.view)
-        )
+        colour, step, rgb, depth, view = (tensor.to(device) for tensor in self[:5])
         targets = Targets(*(tensor.to(device) for tensor in self.targets))
-        return Batch(colour, step, depth.float(), view, targets)
+        return Batch(colour, step, rgb, depth.float(), view, targets)
 
 
 class Source(NamedTuple):
@@ -67,26 +67,33 @@ class LabelledViews(Dataset[tuple[Tensor, ...]]):
 
     def __init__(self, sources: Sequence[Source], vocabulary: Vocabulary) -> None:
         self._sources = sources
-        self._coverage = cache(vocabulary.coverage)
+        self._vocabulary = vocabulary
+        self._coverage, self._searched = cache(vocabulary.coverage), cache(vocabulary.searched)
 
     def __getitem__(self, index: ViewIndex) -> tuple[Tensor, ...]:
         source, frame, view = index
         features = self._sources[source].cache
         sample, cached = features.dataset.samples[frame], features.load(frame, view)
         coverage = self._coverage(features.dataset.classes, sample.unreviewed)
-        in_pixels, recognisable = Crop(*cached.crop.tolist()).of_boxes(sample.boxes)
+        corners, labels, ignored = sample.boxes, coverage.columns[sample.labels], sample.crowd
+        if teacher := sample.teacher:
+            taught = self._vocabulary.taught_columns(teacher.names)
+            corners, labels = np.vstack([corners, teacher.boxes]), torch.cat([labels, taught])
+            ignored = np.hstack([ignored, teacher.unsure | (taught == NO_OBJECT).numpy()])
+        in_pixels, recognisable = Crop(*cached.crop.tolist()).of_boxes(corners)
         boxes = (torch.from_numpy(in_pixels) / cached.extent).float()
-        kept = torch.from_numpy(recognisable & ~sample.crowd)
+        kept = torch.from_numpy(recognisable & ~ignored)
         # One padding entry, so that no tensor is empty in a view without objects.
         no_box, no_label = torch.zeros(1, 4), torch.tensor([NO_OBJECT])
         targets = Targets(
             boxes=torch.cat([boxes[kept], no_box]),
-            labels=torch.cat([coverage.columns[sample.labels][kept], no_label]),
+            labels=torch.cat([labels[kept], no_label]),
             ignored=torch.cat([boxes[~kept], no_box]),
             everywhere=coverage.everywhere,
             on_objects=coverage.on_objects,
+            searched=self._searched(teacher.searched if teacher else frozenset()),
         )
-        return (cached.colour, cached.step, cached.depth, cached.view, *targets)
+        return (*cached[:5], *targets)
 
 
 class MixedSampler:
@@ -151,8 +158,8 @@ def load_batches(views: LabelledViews, sampler: MixedSampler, numbers: Iterable[
 
 def _collate(items: list[tuple[Tensor, ...]]) -> Batch:
     """Frames have different numbers of boxes, so the shorter lists are padded."""
-    colour, step, depth, view, *targets = (
+    colour, step, rgb, depth, view, *targets = (
         pad_sequence(list(rows), True, NO_OBJECT if rows[0].dtype == torch.long else 0)
         for rows in zip(*items, strict=True)
     )
-    return Batch(colour, step, depth, view, Targets(*targets))
+    return Batch(colour, step, rgb, depth, view, Targets(*targets))

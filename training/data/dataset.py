@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,16 @@ from rgbd_detector_training.data.orientation import make_upright
 from rgbd_detector_training.data.review import has_review_record, reviewed_classes
 
 _log = logging.getLogger(__name__)
+
+
+class TeacherBoxes(NamedTuple):
+    """What the teacher found in a frame, apart from what people labelled."""
+
+    names: tuple[str, ...]
+    boxes: np.ndarray
+    unsure: np.ndarray
+    """[N] true for a box that is neither a label nor background."""
+    searched: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +53,7 @@ class Sample:
     """The classes that have no box here, and that may or may not be in the frame."""
     proposed: frozenset[str] = frozenset()
     """The classes whose boxes here are a model's proposals that nobody has reviewed."""
+    teacher: TeacherBoxes | None = None
 
     def frame(self) -> Frame:
         return read_frame(self.rgb, self.depth, self.camera)

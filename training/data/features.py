@@ -29,7 +29,7 @@ from rgbd_detector_training.data.views import numbered_view
 from rgbd_detector_training.engine.distributed import ProcessGroup
 from rgbd_detector_training.recipes.recipe import Recipe
 
-_VERSION = 5  # raise it with any change to what is cached: views, inputs or the backbone
+_VERSION = 6  # raise it with any change to what is cached: views, inputs or the backbone
 _FILE = "view.safetensors"
 
 
@@ -38,6 +38,8 @@ class CachedView(NamedTuple):
     """int8 features [rows, columns, channels], or the uint8 image."""
     step: Tensor
     """[channels] the quantisation step: `colour * step` gives the float features."""
+    rgb: Tensor
+    """The uint8 image for the fine branch. Without one it is empty."""
     depth: Tensor
     """The depth canvas, in metres."""
     view: Tensor
@@ -57,7 +59,7 @@ class FeatureCache:
 
     def __init__(self, dataset: Dataset, recipe: Recipe, backbone: Backbone | None) -> None:
         self.dataset = dataset
-        self.views = max(min(2, recipe.views), min(recipe.views, recipe.views_per_set // len(self)))
+        self.views = min(recipe.views, max(recipe.min_views, recipe.views_per_set // len(self)))
         if not dataset.classes:  # blank frames are seldom shown
             self.views = min(2, self.views)
         self.hashes = [*map(_image_hashes, dataset.samples)]
@@ -100,8 +102,8 @@ class FeatureCache:
             write_whole(folder / _FILE, save(cached._asdict()))
 
         architecture, sample = self._recipe.architecture, self.dataset.samples[frame]
-        backbone = self._backbone and (architecture.colour_layers, self._backbone.precision)
-        sizes = (architecture.colour_size, architecture.depth_size)
+        backbone = self._backbone and (architecture.colour_backbone, self._backbone.precision)
+        sizes = (architecture.colour_size, architecture.depth_size, architecture.fine_channels > 0)
         images = (self.hashes[frame], sample.depth and sample.camera)
         key = (_VERSION, *images, sizes, backbone, self._recipe.augment, view)
         return cached_folder(FEATURES, key, build)
@@ -119,7 +121,8 @@ class FeatureCache:
         colour, step = torch.from_numpy(inputs.rgb), torch.ones(3)
         if self._backbone:
             colour, step = _quantise(self._backbone(inputs.rgb))
-        rest = (inputs.depth.astype(np.float16), inputs.view, crop, inputs.letterbox.extent)
+        rgb = inputs.rgb if self._recipe.architecture.fine_channels else inputs.rgb[:0]
+        rest = (rgb, inputs.depth.astype(np.float16), inputs.view, crop, inputs.letterbox.extent)
         return CachedView(colour, step, *map(torch.tensor, rest))
 
 

@@ -16,6 +16,7 @@ from rgbd_detector_ros.vocabulary import (
     names_of_label,
 )
 
+NO_OBJECT = -1
 # A set with these classes is NYUv2 or SUN RGB-D, whose rooms hold none of the classes below.
 _ROOM_CLASSES = {"bathtub", "bed", "bookshelf", "counter", "dresser", "night_stand", "toilet"}
 _VEHICLES = ("aeroplane", "bicycle", "boat", "bus", "car", "motorbike", "train")
@@ -42,9 +43,15 @@ class Vocabulary:
     resume with `merge_synonyms=False`.
     """
 
-    def __init__(self, sets: Sequence[Sequence[str]], merge_synonyms: bool = True) -> None:
+    def __init__(
+        self, sets: Sequence[Sequence[str]], merge_synonyms: bool = True, taught: Sequence[str] = ()
+    ) -> None:
+        """`taught` are the teacher's names to learn."""
         self._merge_synonyms = merge_synonyms
-        targets = _merged(sets) if merge_synonyms else _merged_for_voc_only(sets)
+        targets = _merged([*sets, taught]) if merge_synonyms else _merged_for_voc_only(sets)
+        of_people = {name for labels in sets for label in labels for name in targets[label]}
+        self.teacher_only = frozenset(taught) - of_people
+        """The classes that people labelled in none of the sets."""
         self.classes = tuple(sorted({name for names in targets.values() for name in names}))
         self._indices = {label: [*map(self.classes.index, targets[label])] for label in targets}
         self._groups = [label for label, names in targets.items() if len(names) > 1]
@@ -70,6 +77,17 @@ class Vocabulary:
         columns = torch.tensor([*map(self._column, labelled)], dtype=torch.long)
         on_objects[columns] = True
         return Coverage(columns, everywhere, on_objects)
+
+    def taught_columns(self, names: Sequence[str]) -> Tensor:
+        """The column of each of the teacher's names; NO_OBJECT for one that is not learned."""
+        columns = [self._column(name) if name in self._indices else NO_OBJECT for name in names]
+        return torch.tensor(columns, dtype=torch.long)
+
+    def searched(self, names: Collection[str]) -> Tensor:
+        """[columns] true for those of the names about which there is only the teacher's word."""
+        columns = torch.zeros(len(self.classes) + len(self._groups), dtype=torch.bool)
+        columns[self.taught_columns([*self.teacher_only.intersection(names)])] = True
+        return columns
 
     def _classes_among(self, names: Collection[str]) -> list[int]:
         spellings = map(canonical_name, self.classes) if self._merge_synonyms else self.classes

@@ -25,7 +25,7 @@ def kept_classes(base: Description, drop: Sequence[str]) -> list[str]:
 def extended(base: Description, kept: Sequence[str], new: Sequence[str]) -> Description:
     """The base model with one more branch for the new classes, and reporting only `kept`."""
     old = base.architecture
-    if old.predictor != "quality" or not old.fusion or not old.frozen_colour:
+    if old.predictor == "softmax" or not old.fusion or not old.frozen_colour:
         raise InputError(
             "a model with a softmax predictor, with VGG16 or without fusion cannot be fine-tuned; "
             "start from a shipped model"
@@ -36,4 +36,8 @@ def extended(base: Description, kept: Sequence[str], new: Sequence[str]) -> Desc
         column for column, name in zip(columns, base.classes, strict=True) if name not in kept
     ]
     changes = {"additions": (*old.additions, len(new)), "dropped": (*old.dropped, *dropped)}
-    return Description(architecture=old.model_copy(update=changes), classes=(*kept, *new))
+    return Description(
+        architecture=old.model_copy(update=changes),
+        classes=(*kept, *new),
+        off_by_default=tuple(name for name in base.off_by_default if name in kept),
+    )

@@ -13,13 +13,16 @@ from torchvision.ops import generalized_box_iou_loss
 from rgbd_detector_ros.networks.boxes import move_sides, pairwise_iou, take
 from rgbd_detector_ros.networks.predictors import Prediction
 from rgbd_detector_ros.networks.proposals import ProposalStage, ScoredBoxes
-from rgbd_detector_training.data.batches import NO_OBJECT, Targets
+from rgbd_detector_training.data.batches import Targets
+from rgbd_detector_training.data.labels import NO_OBJECT
 
 _CELLS_PER_OBJECT = 9
 _JITTERED_TRUTHS = 16
 _MATCH_IOU, _SAME_OBJECT_IOU = 0.4, 0.7
 _ZERO_SCORE_IOU, _FULL_SCORE_IOU = 0.35, 0.8
 _BOX_WEIGHT = 2.0
+_TEACHER_ABSENCE_WEIGHT = 0.3  # about the share of objects that the teacher finds
+_UNLABELLED_PROBABILITY = 0.3
 
 
 def proposal_loss(stage: ProposalStage, dense: ScoredBoxes, targets: Targets) -> Tensor:
@@ -36,7 +39,9 @@ def proposal_loss(stage: ProposalStage, dense: ScoredBoxes, targets: Targets) ->
     return (class_loss.sum() + _BOX_WEIGHT * box_loss) / quality.sum().clamp(min=1)
 
 
-def refinement_loss(proposals: Tensor, prediction: Prediction, targets: Targets) -> Tensor:
+def refinement_loss(
+    proposals: Tensor, prediction: Prediction, targets: Targets, box_weight: float = _BOX_WEIGHT
+) -> Tensor:
     """The second stage's class and box loss, over the proposals [B, N, 4]."""
     refined = move_sides(proposals, prediction.offsets)
     overlap, match = pairwise_iou(proposals, targets.boxes).max(2)
@@ -49,20 +54,39 @@ def refinement_loss(proposals: Tensor, prediction: Prediction, targets: Targets)
     class_loss = quality_focal_loss(prediction.logits, soft_labels) * counted(
         refined, soft_labels, targets
     )
-    return (class_loss.sum() + _BOX_WEIGHT * box_loss) / matched.sum().clamp(min=1)
+    return (class_loss.sum() + box_weight * box_loss) / matched.sum().clamp(min=1)
+
+
+@torch.no_grad()
+def class_free(regions: Tensor, prediction: Prediction, targets: Targets) -> Targets:
+    """The targets of the objectness: one class for all objects.
+
+    What the network takes for a class that people did not label in the frame is not background.
+    """
+    unlabelled = prediction.logits.sigmoid() * ~targets.everywhere[:, None]
+    suspected = unlabelled.amax(2, keepdim=True) > _UNLABELLED_PROBABILITY
+    boxes = move_sides(regions, prediction.offsets)
+    suspected &= pairwise_iou(boxes, targets.boxes).amax(2, keepdim=True) < _MATCH_IOU
+    first = suspected[..., 0].float().topk(int(suspected.sum(1).max())).indices
+    ignored = torch.cat([targets.ignored, take(boxes * suspected, first)], 1)
+    no = torch.zeros_like(targets.everywhere[:, :1])
+    return Targets(targets.boxes, targets.labels.clamp(max=0), ignored, ~no, no, no)
 
 
 @torch.no_grad()
 def counted(boxes: Tensor, soft_labels: Tensor, targets: Targets) -> Tensor:
-    """The mask [B, N, columns] of the scores that enter the loss, for boxes [B, N, 4].
+    """The weight [B, N, columns] of each score in the loss, for boxes [B, N, 4].
 
     A score counts if its target is positive, or if the labels say that its class is absent there.
     So a class that is unreviewed in a frame is not trained as background in it.
     """
-    on_object = pairwise_iou(boxes, targets.boxes).amax(2, keepdim=True) > _SAME_OBJECT_IOU
     not_ignored = pairwise_iou(boxes, targets.ignored).amax(2, keepdim=True) < _MATCH_IOU
-    absent = (targets.everywhere[:, None] & not_ignored) | (targets.on_objects[:, None] & on_object)
-    return absent | (soft_labels > 0)
+    absent = targets.everywhere[:, None] & not_ignored
+    if targets.on_objects.any():
+        on_object = pairwise_iou(boxes, targets.boxes).amax(2, keepdim=True) > _SAME_OBJECT_IOU
+        absent |= targets.on_objects[:, None] & on_object
+    not_found = _TEACHER_ABSENCE_WEIGHT * (targets.searched[:, None] & not_ignored)
+    return not_found.maximum(absent | (soft_labels > 0))
 
 
 def part_overlap(parts: Tensor) -> Tensor:
@@ -90,8 +114,14 @@ def _assign(
 ) -> tuple[Tensor, Tensor]:
     """Task-aligned assignment (Feng et al., 2021): each cell's object and target score, [B, N]."""
     middle, half = (boxes[..., 2:] + boxes[..., :2]) / 2, (boxes[..., 2:] - boxes[..., :2]) / 2
-    reach = torch.maximum(half, stage.cell / 2)  # a tiny object still gets the cell that it is in
-    inside = ((stage.centres - middle[:, :, None]).abs() <= reach[:, :, None]).all(3)  # [B, M, N]
+    centres, sizes = stage.cells()
+    # [B, M, N]. A tiny object still gets the cell that it is in.
+    across, down = (
+        (centres[:, axis] - middle[..., axis, None]).abs()
+        <= half[..., axis, None].maximum(sizes[:, axis] / 2)
+        for axis in range(2)
+    )
+    inside = across & down
     overlap = pairwise_iou(boxes, dense.boxes) * inside * (labels != NO_OBJECT)[..., None]
     classes = labels.clamp(min=0)[..., None].expand_as(overlap)
     alignment = dense.logits.sigmoid().transpose(1, 2).gather(1, classes).sqrt() * overlap**4

@@ -90,20 +90,22 @@ class DetectionPhase(Phase):
         with mixed_precision(device):
             features = [self.colour_features(batch, self.recipe.feature_dropout)]
         has_depth = torch.zeros(len(batch.view), dtype=torch.bool, device=device)
+        rgb = batch.rgb
         if isinstance(streams, TwoStreams):
             depth, dark, has_depth = self._depth_with_dropout(streams, batch, features[0])
-            features += [depth, dark]
+            features, rgb = [*features, depth, dark], rgb * ~dark
 
         with mixed_precision(device):
             neck = streams.run_neck(*features)
+            fine = streams.fine(rgb, neck.maps[0]) if streams.fine else None
             raw = self.network.heads.predict(
-                neck.maps, lambda stage, proposals: self._regions(stage, proposals, targets)
+                neck.maps, fine, lambda stage, proposals: self._regions(stage, proposals, targets)
             )
 
         loss = self._detection_loss(raw.branches[-1], targets)
         if self.recipe.base:
             return loss
-        if "parts" in raw.attention and self.recipe.architecture.predictor == "quality":
+        if "parts" in raw.attention and self.recipe.architecture.predictor != "softmax":
             loss = loss + _PART_OVERLAP_WEIGHT * losses.part_overlap(raw.attention["parts"])
         if isinstance(streams, TwoStreams) and self.recipe.darkness and has_depth.any():
             # In the dark, colour features predicted from depth replace the real ones.
@@ -133,15 +135,24 @@ class DetectionPhase(Phase):
 
     def _detection_loss(self, branch: Branch, targets: Targets) -> Tensor:
         widened = self._vocabulary.widened
-        dense = branch.dense._replace(logits=widened(branch.dense.logits))
-        loss = losses.proposal_loss(self.network.heads.proposals, dense, targets)
+        loss, dense, dense_targets = torch.zeros(()), branch.dense, targets
         for prediction in branch.predictions:
             if self.recipe.architecture.predictor == "softmax":
                 loss = loss + fast_rcnn_loss(branch.regions, prediction, targets)
-            else:
-                prediction = prediction._replace(logits=widened(prediction.logits))
-                loss = loss + losses.refinement_loss(branch.regions, prediction, targets)
-        return loss
+                continue
+            prediction = prediction._replace(logits=widened(prediction.logits))
+            loss = loss + losses.refinement_loss(branch.regions, prediction, targets)
+            if prediction.objectness is not None:
+                dense_targets = losses.class_free(branch.regions, prediction, targets)
+                any_object = prediction._replace(logits=prediction.objectness)
+                loss = loss + losses.refinement_loss(branch.regions, any_object, dense_targets, 0)
+        if dense_targets is targets:
+            dense = dense._replace(logits=widened(dense.logits))
+        return losses.proposal_loss(self._proposal_stage(), dense, dense_targets) + loss
+
+    def _proposal_stage(self) -> ProposalStage:
+        """The one that learns."""
+        return self.network.heads.proposals
 
 
 class AdditionPhase(DetectionPhase):
@@ -156,8 +167,11 @@ class AdditionPhase(DetectionPhase):
 
     def _regions(self, stage: ProposalStage, proposals: Tensor, targets: Targets) -> Tensor:
         heads = self.network.heads
-        if stage is heads.additions[-1].proposals:
+        if stage is self._proposal_stage():
             return super()._regions(stage, proposals, targets)
         # Other branches' regions are skipped, except those that send messages in RJA's graph.
         sends_messages = isinstance(heads, RjaHeads) and stage is heads.proposals
         return proposals if sends_messages else proposals[:, :0]
+
+    def _proposal_stage(self) -> ProposalStage:
+        return cast(ProposalStage, self.network.heads.additions[-1].proposals)

@@ -15,19 +15,24 @@ from rgbd_detector_ros.inference.weights import Description, Weights
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.backbones import TwoStreams
 from rgbd_detector_ros.networks.network import Network
+from rgbd_detector_ros.networks.predictors import EmbeddingPredictor
 from rgbd_detector_training.data.backbone import Backbone, int8_ranges
 from rgbd_detector_training.data.batches import LabelledViews, MixedSampler, Source
 from rgbd_detector_training.data.blanks import blank_frames
 from rgbd_detector_training.data.cache_limit import CacheLease
+from rgbd_detector_training.data.class_matrix import class_matrix
 from rgbd_detector_training.data.dataset import Dataset
 from rgbd_detector_training.data.features import FeatureCache
 from rgbd_detector_training.data.labels import Vocabulary
+from rgbd_detector_training.data.mosaics import with_mosaics
+from rgbd_detector_training.data.taught import taught_classes, with_teacher_labels
 from rgbd_detector_training.engine import finetune
 from rgbd_detector_training.engine.checkpoint import Checkpoint
 from rgbd_detector_training.engine.distributed import ProcessGroup
 from rgbd_detector_training.engine.loop import run_phase
 from rgbd_detector_training.engine.phases import AdditionPhase, DetectionPhase, Phase, TransferPhase
 from rgbd_detector_training.engine.selection import select_data
+from rgbd_detector_training.engine.warm_start import inherited
 from rgbd_detector_training.recipes.recipe import Recipe
 from rgbd_detector_training.recipes.unused_keys import DataSummary, unused_key_warnings
 
@@ -50,9 +55,11 @@ class Trainer:
         free_memory()  # parsing a large set's labels leaves hundreds of megabytes behind
         base = Weights.load(recipe.base) if recipe.base else None
         kept = finetune.kept_classes(base.description, recipe.drop) if base else []
+        for path in recipe.teacher_labels:
+            datasets = with_teacher_labels(datasets, path)
         self.data = select_data(datasets, recipe, kept, legacy)
         sets = [dataset.classes for dataset in self.data.training]
-        self._vocabulary = Vocabulary(sets, merge_synonyms=not legacy)
+        self._vocabulary = Vocabulary(sets, not legacy, taught_classes(self.data.training))
         classes = self._vocabulary.classes
         if base:
             self._description = finetune.extended(base.description, kept, classes)
@@ -67,6 +74,7 @@ class Trainer:
         self.recipe = recipe.model_copy(update={"architecture": self._description.architecture})
         self._group = group
         self._initial_tensors = base.tensors if base else _pretrained_depth_stream(recipe)
+        self._start = Weights.load(recipe.start_from) if recipe.start_from else None
         self._base_ranges = base.int8_ranges if base else {}
         self._sources = self._create_sources(self.data.training)
         self._network = self._create_network()
@@ -85,10 +93,14 @@ class Trainer:
                 labels = [array.tolist() for array in arrays]
                 if sample.unreviewed:
                     labels.append(sorted(sample.unreviewed))
+                if teacher := sample.teacher:
+                    labels += [teacher.names, teacher.boxes.tolist(), teacher.unsure.tolist()]
                 camera = sample.depth and sample.camera and sample.camera.as_json()
                 digest.update(repr((hashes, camera, labels, classes)).encode())
         for _, tensor in sorted(self._initial_tensors.items()):
             digest.update(tensor.numpy().tobytes())
+        if self._start:
+            digest.update(self._start.fingerprint().encode())
         return digest.hexdigest()
 
     def unused_key_warnings(self) -> list[str]:
@@ -138,12 +150,21 @@ class Trainer:
             for source in self._sources
             if source.cache.dataset.classes and source.cache.dataset.has_depth
         ]
-        needs_transfer = recipe.architecture.depth and not self._initial_tensors
-        if needs_transfer and recipe.transfer.epochs and with_depth:
+        if (
+            recipe.architecture.depth
+            and not self._has_depth_stream()
+            and recipe.transfer.epochs
+            and with_depth
+        ):
             phases["transfer"] = with_depth
         if recipe.detection.epochs:
             phases["detection"] = self._sources
         return phases
+
+    def _has_depth_stream(self) -> bool:
+        """Whether another model supplies a trained one."""
+        inherited_kind = self._start and self._start.description.architecture.depth
+        return bool(self._initial_tensors) or inherited_kind == self.recipe.architecture.depth
 
     def _sampler(self, sources: Sequence[Source]) -> MixedSampler:
         batches_per_step = self.recipe.accumulate * self._group.size
@@ -156,7 +177,10 @@ class Trainer:
         return phase_type(self._network, self.recipe, self._vocabulary)
 
     def _create_sources(self, datasets: Sequence[Dataset]) -> list[Source]:
-        recipe, first = self.recipe, len(datasets[0].samples)
+        recipe = self.recipe
+        if recipe.mosaic_below:
+            datasets = [with_mosaics(dataset, recipe.mosaic_below) for dataset in datasets]
+        first = len(datasets[0].samples)
         limit = math.ceil(recipe.other_sets * first)
         counts = [first, *(min(len(dataset.samples), limit) for dataset in datasets[1:])]
         if recipe.augment and (blank_count := round(_BLANK_SHARE * sum(counts))):
@@ -174,11 +198,21 @@ class Trainer:
     def _create_network(self) -> Network:
         torch.manual_seed(self.recipe.seed)
         network = Network(self._description.architecture, len(self._description.classes))
-        streams, initial = network.streams, self._initial_tensors
+        streams, classes = network.streams, self._description.classes
         streams.colour.load_published(streams.colour.published.load())
-        if isinstance(streams, TwoStreams) and streams.depth.published and not initial:
+        if (
+            isinstance(streams, TwoStreams)
+            and streams.depth.published
+            and not self._has_depth_stream()
+        ):
             streams.depth.load_published(streams.depth.published.load())
-        network.load_state_dict(network.state_dict() | initial)
+        for predictor in network.modules():
+            if isinstance(predictor, EmbeddingPredictor) and not self.recipe.base:
+                predictor.set_class_matrix(class_matrix(classes))
+        state = network.state_dict()
+        if self._start:
+            state |= inherited(state, classes, self._start)
+        network.load_state_dict(state | self._initial_tensors)
         streams.to(memory_format=torch.channels_last)
         return network.eval()
 

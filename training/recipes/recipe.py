@@ -52,6 +52,10 @@ class Recipe(BaseModel):
     """The model to fine-tune. Its architecture is used."""
     drop: tuple[str, ...] = ()
     """The base model's classes to leave out, or `all`."""
+    start_from: str | None = None
+    """A model whose layers are the starting point wherever they fit. All of them then learn."""
+    teacher_labels: tuple[Path, ...] = ()
+    """Files that `rgbd-detector teachers` wrote for the data sets."""
     use_proposals: bool = False
     """Also train on a model's proposals that nobody has reviewed."""
     seed: int = Field(0, ge=0, lt=2**64)
@@ -60,7 +64,10 @@ class Recipe(BaseModel):
     views: PositiveInt
     """The number of augmented copies of each frame in the feature cache."""
     views_per_set: PositiveInt = 8800
-    """A large set gets fewer views of each frame, down to two, to stay within this."""
+    """A large set gets fewer views of each frame, down to `min_views`, to stay within this."""
+    min_views: PositiveInt = 2
+    mosaic_below: NonNegativeInt = 0
+    """Images whose longer side has fewer pixels than this are shown four to a frame."""
     augment: bool = True
     """If false, frames are only mirrored, and no blank frames are added."""
     other_sets: PositiveFloat = 1
@@ -96,6 +103,11 @@ class Recipe(BaseModel):
             raise ValueError(
                 "a base model's depth stream cannot be trained or replaced; "
                 "use the finetune recipe, without transfer, depth_from and tune_depth"
+            )
+        if self.base and (self.start_from or self.teacher_labels):
+            raise ValueError(
+                "fine-tuning takes neither start_from nor teacher_labels; remove them, "
+                "or use a model's own recipe"
             )
         if not self.base and self.drop:
             raise ValueError("only a base model has classes to drop; use the finetune recipe")

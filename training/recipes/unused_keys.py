@@ -63,9 +63,10 @@ def _architecture_rules(recipe: Recipe, used: Architecture) -> Iterator[_Rule]:
         (not used.depth, "fusion", "the network reads no depth"),
         (not used.context, "global_size", "architecture.context is null"),
         (used.context != "attention", "context_steps", "architecture.context is not attention"),
+        (not used.merged_tokens, "merge_after", "no tokens merge"),
         (not used.attention, "residual", "architecture.attention is empty"),
         (not used.dilations, "bottleneck", "architecture.dilations is empty"),
-        (not used.frozen_colour, "colour_layers", "the colour stream is not DINOv2"),
+        (not used.frozen_colour, "colour_layers merge*", "the colour stream is not DINOv2"),
     ):
         yield condition, " ".join(f"architecture.{name}" for name in names.split()), f": {reason}"
 
@@ -86,7 +87,11 @@ def _training_rules(recipe: Recipe, used: Architecture) -> Iterator[_Rule]:
     yield used.predictor != "softmax", "background_overlap", ": the predictor is not softmax"
     yield not used.frozen_colour, "feature_dropout", ": the colour stream is not DINOv2"
     yield not recipe.augment and recipe.views > 2, "views", " above 2: augment is false"
-    yield recipe.views <= 2, "views_per_set", ": it never reduces views below 2"
+    yield (
+        recipe.views <= recipe.min_views,
+        "views_per_set",
+        f": it never reduces views below {recipe.min_views}",
+    )
 
 
 def _data_rules(recipe: Recipe, data: DataSummary) -> Iterator[_Rule]:

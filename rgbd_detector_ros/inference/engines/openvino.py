@@ -44,6 +44,7 @@ import openvino as ov  # noqa: E402
 _SILHOUETTE_BATCH = 4
 _COLOUR_SOURCES = (
     "networks/backbones/dinov2.py",
+    "networks/backbones/token_merging.py",
     "networks/backbones/vgg.py",
     "networks/pretrained.py",
     "inference/quantization.py",
@@ -105,8 +106,7 @@ def colour_model(
         _convert(backbone, folder / "colour.xml", rgb)
 
     tensors = hashlib.sha256(save(trained | int8_ranges)).hexdigest()
-    shape = (architecture.colour, architecture.colour_size, architecture.colour_layers)
-    key = (shape, tensors, HAS_VNNI, _fingerprint(_COLOUR_SOURCES))
+    key = (architecture.colour_backbone, tensors, HAS_VNNI, _fingerprint(_COLOUR_SOURCES))
     return cached_folder(CACHE, key, convert) / "colour.xml"
 
 

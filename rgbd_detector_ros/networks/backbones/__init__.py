@@ -12,6 +12,7 @@ from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.backbones.alexnet import AlexNet
 from rgbd_detector_ros.networks.backbones.depth import DepthBackbone
 from rgbd_detector_ros.networks.backbones.dinov2 import DinoV2
+from rgbd_detector_ros.networks.backbones.fine import FineBranch
 from rgbd_detector_ros.networks.backbones.resnet import ResNet
 from rgbd_detector_ros.networks.backbones.small import SmallNet
 from rgbd_detector_ros.networks.backbones.vgg import VGG
@@ -31,7 +32,8 @@ def colour_backbone(architecture: Architecture) -> VGG | DinoV2:
 
 class NeckOutputs(NamedTuple):
     maps: list[Tensor]
-    """The fused map, then one for each added branch. All are [B, rows, columns, channels]."""
+    """The fused map, one for each added branch, and for the embedding predictor the backbone's
+    deepest layer. All are [B, rows, columns, channels]."""
     colour: Tensor
     """[B, channels, rows, columns] before fusion, which training teaches depth to predict."""
 
@@ -52,6 +54,8 @@ class ColourStream(nn.Module):
         self.additions = nn.ModuleList(
             AddedNeck(architecture, self.colour.width) for _ in architecture.additions
         )
+        self.fine = FineBranch(architecture) if architecture.fine_channels else None
+        self.passes_deepest = architecture.predictor == "embedding"
 
     def forward(self, *features: Tensor) -> Tensor:
         """The maps joined along their channels, since engines pass one tensor between stages."""
@@ -63,9 +67,11 @@ class ColourStream(nn.Module):
         """From the backbones' features. `dark` [B, 1, 1, 1] is 1 where colour shows nothing."""
         narrowed = self.narrow(colour.permute(0, 3, 1, 2))
         fused = self._fuse(narrowed, depth, dark).permute(0, 2, 3, 1)
-        if dark is not None and self.additions:
-            colour = colour * (1 - dark.to(colour.dtype))
-        return NeckOutputs([fused, *(neck(colour, fused) for neck in self.additions)], narrowed)
+        deepest = colour[..., -self.colour.width :]
+        if dark is not None:
+            deepest = deepest * (1 - dark.to(colour.dtype))
+        maps = [fused, *(neck(deepest, fused) for neck in self.additions)]
+        return NeckOutputs([*maps, deepest] if self.passes_deepest else maps, narrowed)
 
     def _fuse(self, colour: Tensor, depth: Tensor | None, dark: Tensor | None) -> Tensor:
         return self.neck(colour)

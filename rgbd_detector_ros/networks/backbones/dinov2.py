@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from rgbd_detector_ros.networks.architecture import STRIDES, Architecture
+from rgbd_detector_ros.networks.backbones.token_merging import TokenMerging
 from rgbd_detector_ros.networks.pretrained import COLOUR_SPREAD, DINOV2_SMALL, MEAN_COLOUR
 
 WIDTH = 384
@@ -30,12 +31,12 @@ class Block(nn.Module):
         self.expand = nn.Linear(WIDTH, 4 * WIDTH)
         self.contract = nn.Linear(4 * WIDTH, WIDTH)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, attention_bias: Tensor | None = None) -> Tensor:
         query, key, value = (
             part.unflatten(2, (_HEADS, -1)).transpose(1, 2)
             for part in self.qkv(self.norm1(tokens)).chunk(3, 2)
         )
-        attended = nn.functional.scaled_dot_product_attention(query, key, value)
+        attended = nn.functional.scaled_dot_product_attention(query, key, value, attention_bias)
         tokens = tokens + self.project(attended.transpose(1, 2).flatten(2))
         return tokens + self.contract(nn.functional.gelu(self.expand(self.norm2(tokens))))
 
@@ -57,6 +58,8 @@ class DinoV2(nn.Module):
         self.positions = nn.Parameter(torch.zeros(1, self.grid[0] * self.grid[1], WIDTH))
         self.blocks = nn.ModuleList(Block() for _ in range(max(self.layers)))
         self.norm = nn.LayerNorm(WIDTH, eps=1e-6)
+        self.merge_after = architecture.merge_after if architecture.merged_tokens else None
+        self.merging = TokenMerging(*self.grid, architecture.merged_tokens)
         self.requires_grad_(False)
 
     def forward(self, rgb: Tensor) -> Tensor:
@@ -68,11 +71,13 @@ class DinoV2(nn.Module):
         tokens = torch.cat(
             [self.class_token.expand(rgb.shape[0], 1, -1), tokens + self.positions], 1
         )
-        outputs = []
+        outputs, merge = [], None
         for number, block in enumerate(self.blocks, 1):
-            tokens = block(tokens)
+            tokens = block(tokens, merge.attention_bias if merge else None)
             if number in self.layers:
-                outputs.append(self.norm(tokens[:, 1:]))
+                outputs.append(self.norm(merge.undo(tokens) if merge else tokens[:, 1:]))
+            if number == self.merge_after:
+                tokens, merge = self.merging(tokens)
         return torch.cat(outputs, 2).unflatten(1, self.grid)
 
     def load_published(self, published: Mapping[str, Tensor]) -> None:

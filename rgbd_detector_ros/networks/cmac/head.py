@@ -37,8 +37,10 @@ class AttentionHead(nn.Module):
         self.predictor = create_predictor(architecture, 2 * hidden, classes)
         self.register_buffer("whole_image", torch.tensor([0.0, 0, 1, 1]), persistent=False)
 
-    def forward(self, fused: Tensor, proposals: Tensor) -> tuple[Prediction, dict[str, Tensor]]:
-        """The fused map [B, rows, columns, channels] and proposals [B, N, 4].
+    def forward(
+        self, fused: Tensor, proposals: Tensor, *detail: Tensor
+    ) -> tuple[Prediction, dict[str, Tensor]]:
+        """The fused map [B, rows, columns, channels], proposals [B, N, 4] and any `RegionDetail`.
 
         The attention is `context` [B, N, K, K], and the boxes of the `parts` [B, N, parts, 4].
         """
@@ -59,6 +61,6 @@ class AttentionHead(nn.Module):
             global_feature, alpha = self.context(slices, z)
 
         both = torch.cat([local_feature, global_feature], 2)
-        prediction = self.predictor(both, local_feature)  # eqs. 14, 15
+        prediction = self.predictor(both, local_feature, *detail)  # eqs. 14, 15
         context = alpha.unflatten(2, (self.global_size, self.global_size))
         return prediction, {"context": context, "parts": within(regions[:, :, None], parts)}

@@ -30,8 +30,10 @@ class GraphHead(nn.Module):
         self.predictor = create_predictor(architecture, hidden, classes)
         self.register_buffer("whole_image", torch.tensor([0.0, 0, 1, 1]), persistent=False)
 
-    def forward(self, features: Tensor, proposals: Tensor) -> tuple[Prediction, dict[str, Tensor]]:
-        """The map [B, rows, columns, channels] and proposals [B, N, 4].
+    def forward(
+        self, features: Tensor, proposals: Tensor, *detail: Tensor
+    ) -> tuple[Prediction, dict[str, Tensor]]:
+        """The map [B, rows, columns, channels], proposals [B, N, 4] and any `RegionDetail`.
 
         The attention is the graph's `edges` [B, N, N], scaled so that the average weight is 1.
         """
@@ -43,4 +45,4 @@ class GraphHead(nn.Module):
         # No edge starts at a node that sends no messages.
         senders = edges.shape[2]
         edges = nn.functional.pad(edges * senders, (0, edges.shape[1] - senders))
-        return self.predictor(nodes, nodes), {"edges": edges}
+        return self.predictor(nodes, nodes, *detail), {"edges": edges}

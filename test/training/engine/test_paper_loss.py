@@ -23,7 +23,9 @@ TRUTH = torch.tensor([[[0.3, 0.3, 0.6, 0.7], [0, 0, 0, 0]]])
 
 
 def targets(batch=1):
-    return Targets(TRUTH.expand(batch, 2, 4), torch.tensor([[1, -1]] * batch), None, None, None)
+    return Targets(
+        TRUTH.expand(batch, 2, 4), torch.tensor([[1, -1]] * batch), None, None, None, None
+    )
 
 
 def test_two_images_give_128_regions_a_quarter_of_them_foreground():
@@ -41,7 +43,9 @@ def test_decoding_undoes_encoding(seed):
     proposals, boxes = torch.cat([corners, corners + sizes + 0.05], 3)
     offsets = torch.stack([0 * boxes, SoftmaxPredictor.encode(proposals, boxes)], 2)
     logits = torch.tensor([9.0, 0, 1]).expand(1, 5, 3)
-    decoded, _ = SoftmaxPredictor.decode(ScoredBoxes(proposals, None), Prediction(logits, offsets))
+    decoded = SoftmaxPredictor.decode(ScoredBoxes(proposals, None), Prediction(logits, offsets))[
+        "boxes"
+    ]
     torch.testing.assert_close(decoded, boxes)
 
 
@@ -68,10 +72,17 @@ def test_the_papers_recipes_train_and_store_all_but_vggs_first_four_layers(name)
     if name == "cmac-paper":
         torch.nn.init.normal_(network.streams.fusion.embed.weight)
     _, everywhere, on_objects = vocabulary.coverage(("a", "b"))
-    truth = Targets(TRUTH, torch.tensor([[1, -1]]), 0 * TRUTH, everywhere[None], on_objects[None])
+    truth = Targets(
+        TRUTH,
+        torch.tensor([[1, -1]]),
+        0 * TRUTH,
+        everywhere[None],
+        on_objects[None],
+        0 * everywhere[None],
+    )
     rgb = torch.randint(256, (1, 64, 80, 3), dtype=torch.uint8)
     view = torch.from_numpy(blank_input(Architecture()).view)[None]
-    batch = Batch(rgb, None, 1 + torch.rand(1, 64, 80), view, truth)
+    batch = Batch(rgb, None, rgb, 1 + torch.rand(1, 64, 80), view, truth)
     DetectionPhase(network, recipe, vocabulary)(batch).backward()
 
     description = Description(architecture=recipe.architecture, classes=vocabulary.classes)

@@ -1,30 +1,17 @@
-"""The last layers of a RoI head: from each proposal's features to its scores and its box."""
+"""The predictors whose classes are fixed as the rows of their last layer."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rgbd_detector_ros.networks.architecture import Architecture
-from rgbd_detector_ros.networks.boxes import move_sides, pairwise_iou
+from rgbd_detector_ros.networks.boxes import move_sides
 from rgbd_detector_ros.networks.layers import offset_layer, score_layer
+from rgbd_detector_ros.networks.predictors.prediction import SIDE_SCALE, Prediction, box_voting
 from rgbd_detector_ros.networks.proposals import ScoredBoxes
 
-_SIDE_SCALE = 0.2
 _SECOND_STAGE_WEIGHT = 0.65
-_VOTING_IOU = 0.6
 _CENTRE_SCALE, _SIZE_SCALE = 0.1, 0.2  # Fast R-CNN's, which give the targets a spread near 1
-
-
-class Prediction(NamedTuple):
-    logits: Tensor
-    offsets: Tensor
-
-    def split(self, counts: list[int]) -> list[Prediction]:
-        """Into consecutive groups of regions."""
-        return list(map(Prediction, self.logits.split(counts, 1), self.offsets.split(counts, 1)))
 
 
 class QualityPredictor(nn.Module):
@@ -38,15 +25,16 @@ class QualityPredictor(nn.Module):
     def forward(self, for_class: Tensor, for_box: Tensor) -> Prediction:
         """Logits [B, N, classes], and shifts of the four sides [B, N, 4]."""
         return Prediction(
-            self.classify(for_class).float(), _SIDE_SCALE * self.regress(for_box).float()
+            self.classify(for_class).float(), SIDE_SCALE * self.regress(for_box).float()
         )
 
     @staticmethod
-    def decode(proposals: ScoredBoxes, prediction: Prediction) -> tuple[Tensor, Tensor]:
+    def decode(proposals: ScoredBoxes, prediction: Prediction) -> dict[str, Tensor]:
         """Boxes, and a weighted geometric mean of both stages' scores."""
         first, second = proposals.logits.sigmoid(), prediction.logits.sigmoid()
         scores = first ** (1 - _SECOND_STAGE_WEIGHT) * second**_SECOND_STAGE_WEIGHT
-        return _box_voting(move_sides(proposals.boxes, prediction.offsets), scores), scores
+        boxes = move_sides(proposals.boxes, prediction.offsets)
+        return {"boxes": box_voting(boxes, scores.amax(2)), "scores": scores}
 
 
 class SoftmaxPredictor(nn.Module):
@@ -73,7 +61,7 @@ class SoftmaxPredictor(nn.Module):
         return torch.cat([shift / _CENTRE_SCALE, growth / _SIZE_SCALE], -1)
 
     @staticmethod
-    def decode(proposals: ScoredBoxes, prediction: Prediction) -> tuple[Tensor, Tensor]:
+    def decode(proposals: ScoredBoxes, prediction: Prediction) -> dict[str, Tensor]:
         """The box of each proposal's likeliest class, and the classes' probabilities."""
         scores = prediction.logits.softmax(2)[..., 1:]
         likeliest = scores.argmax(2)[..., None, None].expand(-1, -1, 1, 4)
@@ -81,23 +69,7 @@ class SoftmaxPredictor(nn.Module):
         centre, size = _centre_and_size(proposals.boxes)
         centre = centre + _CENTRE_SCALE * shift * size
         half = size / 2 * (_SIZE_SCALE * growth).clamp(max=4).exp()
-        return torch.cat([centre - half, centre + half], 2), scores
-
-
-Predictor = QualityPredictor | SoftmaxPredictor
-
-
-def create_predictor(architecture: Architecture, class_inputs: int, classes: int) -> Predictor:
-    kind = QualityPredictor if architecture.predictor == "quality" else SoftmaxPredictor
-    return kind(class_inputs, architecture.hidden, classes)
-
-
-def _box_voting(boxes: Tensor, scores: Tensor) -> Tensor:
-    """Box voting: each box becomes the weighted mean of the boxes that overlap it."""
-    overlap = pairwise_iou(boxes, boxes)
-    weights = (overlap * (overlap > _VOTING_IOU).float() * scores.amax(2)[:, None]).square()
-    # The small terms keep a box of zero area, which overlaps nothing, where it is.
-    return (weights @ boxes + 1e-9 * boxes) / (weights.sum(2, keepdim=True) + 1e-9)
+        return {"boxes": torch.cat([centre - half, centre + half], 2), "scores": scores}
 
 
 def _centre_and_size(boxes: Tensor) -> tuple[Tensor, Tensor]:
