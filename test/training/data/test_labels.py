@@ -45,7 +45,12 @@ def test_a_cow_is_no_bed_and_a_difficult_object_counts_neither_way():
     cow, difficult, _ = boxes = torch.tensor([[0, 0, 1.0, 1], [2, 2, 3, 3], [4, 4, 5, 5]])
     _, everywhere, on_objects = VOCABULARY.coverage(VOC)
     targets = Targets(
-        cow[None, None], None, difficult[None, None], everywhere[None], on_objects[None]
+        cow[None, None],
+        None,
+        difficult[None, None],
+        everywhere[None],
+        on_objects[None],
+        0 * everywhere[None],
     )
     masks = counted(boxes[None], torch.zeros(1, 3, len(COLUMNS)), targets)[0]
     assert "bed" in named(masks[0])
