@@ -1,10 +1,11 @@
-"""The camera's picture with each object's box, name, score and distance."""
+"""The camera's picture with each object's mask, box, name, score and distance."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from rgbd_detector_ros.drawing.colours import box_colours, class_colour
+from rgbd_detector_ros.drawing.masks import draw_masks
 from rgbd_detector_ros.drawing.pen import Pen
 from rgbd_detector_ros.inference.detections import Detections
 
@@ -14,7 +15,11 @@ __all__ = ["caption", "class_colour", "draw_overlay"]
 def draw_overlay(rgb: np.ndarray, found: Detections) -> np.ndarray:
     picture = rgb.copy()
     captions = [caption(found, index) for index in range(len(found))]
-    Pen(picture).labelled_boxes(found.boxes, captions, box_colours(found.class_names, found.boxes))
+    colours = box_colours(found.class_names, found.boxes)
+    if found.box_masks.shape[1] > 1:  # a mask of one cell only repeats its box
+        masks = [found.mask_in_box(index) for index in range(len(found))]
+        draw_masks(picture, masks, found.scores, colours)
+    Pen(picture).labelled_boxes(found.boxes, captions, colours)
     return picture
 
 

@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
 from rgbd_detector_ros.frames.frame import Frame
@@ -90,9 +91,34 @@ def _located(carried: _Carried, frame: Frame, stamp: float) -> Detections:
     centres, axes, sizes = found.cuboids
     cuboids = Cuboids(positions + (centres - found.positions) @ rotation.T, rotation @ axes, sizes)
     in_view = (boxes[:, 2:] - boxes[:, :2] >= 1).all(1)
-    return replace(found, boxes=boxes, positions=positions, cuboids=cuboids)[
-        carried.moving.followed & in_view
-    ]
+    covariances = rotation @ found.covariances @ rotation.T
+    covariances[np.isnan(positions).any(1)] = np.nan
+    kept = carried.moving.followed & in_view
+    box_masks = found.box_masks.copy()
+    for index in np.flatnonzero(kept & (boxes != carried.moving.boxes).any(1)):
+        box_masks[index] = _cropped(box_masks[index], carried.moving.boxes[index], boxes[index])
+    return replace(
+        found,
+        boxes=boxes,
+        positions=positions,
+        cuboids=cuboids,
+        covariances=covariances,
+        box_masks=box_masks,
+    )[kept]
+
+
+def _cropped(logits: np.ndarray, box: np.ndarray, crop: np.ndarray) -> np.ndarray:
+    """Logits that span `box`, resampled to span `crop`. The image's edge cuts a mask off."""
+    sides, cells = box[2:] - box[:2], logits.shape[::-1]
+    scale = (crop[2:] - crop[:2]) / sides
+    shift = (crop[:2] - box[:2]) / sides * cells + (scale - 1) / 2
+    return cv2.warpAffine(
+        logits,
+        np.column_stack([np.diag(scale), shift]),
+        cells,
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
 
 
 def _camera_rotation(before: CameraPose, after: CameraPose) -> np.ndarray:

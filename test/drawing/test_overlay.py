@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations, product
 
 import cv2
@@ -50,6 +51,21 @@ def test_a_cup_on_a_table_has_its_own_colour_and_no_label_on_it(table, cup, orde
     assert tuple(picture[top + 12, left]) == class_colour("cup")
     assert tuple(picture[300, table[0]]) == class_colour("table")
     assert colour_distance(class_colour("cup"), class_colour("table")) > 100
+
+
+def test_masks_get_one_light_tint_and_an_outline_and_the_small_one_is_on_top():
+    boxes = [(100, 200, 500, 400), (150, 250, 250, 350), (700, 0, 720, 20)]
+    logits = np.ones((3, 8, 8), np.float32)
+    logits[0, :, 4:] = -1
+    found = replace(
+        detections(["table", "cup", "cup"], boxes), box_masks=logits, image_size=(640, 480)
+    )
+    picture = draw_overlay(BLACK, found)
+    table, cup = np.array(class_colour("table")), np.array(class_colour("cup"))
+    assert picture[380, 200] == pytest.approx(table / 4, abs=1)
+    assert picture[300, 200] == pytest.approx(cup / 4, abs=1)
+    assert picture[380, 299] == pytest.approx(table)
+    assert not picture[210:390, 300:490].any()
 
 
 def test_any_two_colours_differ_clearly():

@@ -1,5 +1,7 @@
 """A textured card in front of a textured wall, with exact boxes and positions."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from rgbd_detector_ros.inference.detections import Detections, RjaAttention
 from rgbd_detector_ros.tracking.flow_tracker import MAX_CARRY_S, FlowTracker
 
 CAMERA, HALF_SIDE_M, PERIOD_S = Camera(640, 480, 500, 500, 319.5, 239.5), 0.25, 1 / 30
+COVARIANCES = np.diag([0.01, 0.02, 0.09])[None]
 
 
 def texture(seed):
@@ -86,20 +89,33 @@ def test_an_object_that_leaves_the_view_is_dropped():
     assert len(carry(frames, detected((1.0, 0, 2)))) == 0
 
 
+@pytest.mark.parametrize("start", [0.0, 1.0])
+def test_a_mask_moves_with_its_object_and_is_cut_off_by_the_images_edge(start):
+    left_half = np.tile(np.linspace(1, -1, 16, dtype=np.float32), (1, 16, 1))
+    path = [(start + x, 0, 2) for x in np.arange(0, 0.2, 0.025)]
+    found = replace(detected(path[0]), box_masks=left_half, image_size=(640, 480))
+    tracks = carry([*map(render, path)], found)
+    left, _, right, _ = true_box(path[-1])
+    columns = np.flatnonzero(tracks.masks[0, 240])
+    np.testing.assert_allclose(columns[[0, -1]], (left, (left + right) / 2), atol=4)
+
+
 @pytest.mark.parametrize("depth", [None, 0.0, 0.5])
 def test_no_position_is_kept_from_an_old_frame_or_taken_from_an_occluder(depth):
     first = render((0, 0, 2))
     second = Frame(first.rgb, None if depth is None else np.full((480, 640), depth), CAMERA)
-    tracks = carry([first, second], detected((0, 0, 2)))
+    tracks = carry([first, second], replace(detected((0, 0, 2)), covariances=COVARIANCES))
     assert len(tracks) == 1
     assert np.isnan([tracks.positions, tracks.cuboids.centres]).all()
+    assert np.isnan(tracks.covariances).all()
 
 
-def test_the_3d_box_keeps_its_orientation_in_the_fixed_frame():
+def test_the_3d_box_and_the_covariance_keep_their_orientation_in_the_fixed_frame():
     turned = np.eye(4)
     turned[:3, :3] = Rotation.from_euler("y", 5, degrees=True).as_matrix()
     frames = [render((0, 0, 2), pose=CameraPose("odom", pose)) for pose in (np.eye(4), turned)]
-    tracks = carry(frames, detected((0, 0, 2)))
+    tracks = carry(frames, replace(detected((0, 0, 2)), covariances=COVARIANCES))
+    np.testing.assert_allclose(tracks.moved(turned).covariances, COVARIANCES, atol=1e-6)
     np.testing.assert_allclose(tracks.moved(turned).cuboids.axes[0], np.eye(3), atol=1e-6)
 
 
