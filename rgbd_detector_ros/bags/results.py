@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -19,17 +20,19 @@ from rosbags.interfaces import (
     QosReliability,
     QosTime,
 )
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from rgbd_detector_ros.bags.types import RecordedTypes, typestore
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.messages.diagnostics import diagnostics_message
+from rgbd_detector_ros.messages.images import mask_images, raw_image_message
 from rgbd_detector_ros.messages.markers import markers_message
 from rgbd_detector_ros.messages.transforms import static_links_message
 from rgbd_detector_ros.messages.vision import (
     detections_3d_message,
     detections_message,
     jpeg_message,
+    label_info_message,
 )
 from rgbd_detector_ros.stream.camera_stream import CameraStream
 from rgbd_detector_ros.stream.target_frame import Stamped
@@ -38,6 +41,7 @@ _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 _NODE = "/rgbd_detector"
 _TYPES: Any = RecordedTypes()
 _TYPES.KeyValue = typestore().types["diagnostic_msgs/msg/KeyValue"]  # two packages have one
+_LATCHED_TOPICS = ("/tf_static", f"{_NODE}/label_info")
 _LATCHED = Qos(
     history=QosHistory.KEEP_LAST,
     depth=1,
@@ -54,11 +58,16 @@ _LATCHED = Qos(
 class ResultBag(ExitStack):
     """A ROS 2 bag's folder, with one MCAP file of the node's topics."""
 
-    def __init__(self, folder: Path, stream: CameraStream, hardware: str) -> None:
+    def __init__(
+        self, folder: Path, stream: CameraStream, classes: Sequence[str], hardware: str
+    ) -> None:
         super().__init__()
         _prepare_new(folder)
         self._folder, self._stream, self._hardware = folder, stream, hardware
+        self._classes = classes
         self._writer = Writer(folder, version=8, storage_plugin=StoragePlugin.MCAP)
+        # A frame's mask images take a megabyte raw. MCAP readers undo this compression themselves.
+        self._writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
         self._writer.open()
         self.callback(self._close)  # also after Ctrl-C, when the writer's own exit would discard it
         self._connections: dict[str, Any] = {}
@@ -73,6 +82,12 @@ class ResultBag(ExitStack):
             f"{_NODE}/detections": detections_message(_TYPES, result.detections, header),
             f"{_NODE}/overlay/compressed": jpeg_message(_TYPES, overlay, header),
         }
+        for name, image in mask_images(result.detections, self._classes).items():
+            messages[f"{_NODE}/{name}"] = raw_image_message(_TYPES, *image, header)
+        if not self._connections:
+            threshold = stream.settings.score_threshold
+            labels = label_info_message(_TYPES, self._classes, threshold, header)
+            messages = {f"{_NODE}/label_info": labels, **messages}
         if result_3d is not None:
             in_target = (_TYPES, result_3d.detections, _header(result_3d))
             messages[f"{_NODE}/detections_3d"] = detections_3d_message(*in_target)
@@ -99,7 +114,7 @@ class ResultBag(ExitStack):
                 topic,
                 message_type,
                 typestore=typestore(),
-                offered_qos_profiles=[_LATCHED] if topic == "/tf_static" else [],
+                offered_qos_profiles=[_LATCHED] if topic in _LATCHED_TOPICS else [],
             )
         data = typestore().serialize_cdr(message, message_type)
         self._writer.write(self._connections[topic], round(1e9 * time), data)

@@ -133,7 +133,9 @@ def _detect_in_recording(
     target_frame = frame_name(stream.settings.target_frame)
     with ExitStack() as stack:
         video_file = video and stack.enter_context(Video(video))
-        bag = mcap and stack.enter_context(ResultBag(mcap, stream, detector.engine.name))
+        bag = mcap and stack.enter_context(
+            ResultBag(mcap, stream, detector.classes, detector.engine.name)
+        )
         results = playback.results(detector, detect_every)
         for number, pair, frame, result, result_3d, carried in results:
             found = result.detections
@@ -142,7 +144,7 @@ def _detect_in_recording(
             if target_frame:
                 source["frame"] = target_frame
                 if result_3d is None:  # these positions are in the camera's frame
-                    entries = [entry | {"position": None} for entry in entries]
+                    entries = [entry | {"position": None, "covariance": None} for entry in entries]
             show(source, entries, f"{number:06}", frame, found, carried)
             if video_file or bag:
                 overlay = draw_overlay(frame.rgb, found)
@@ -168,8 +170,13 @@ def _show(
 ) -> None:
     from rgbd_detector_ros.drawing.files import save_picture
     from rgbd_detector_ros.drawing.pictures import PICTURES
+    from rgbd_detector_ros.rle import encode_rle
 
     if as_json:
+        entries = [
+            entry | {"mask": encode_rle(*found.mask_in_box(index), frame.size)}
+            for index, entry in enumerate(entries)
+        ]
         print(json.dumps(source | {"detections": entries}), flush=True)
     else:
         print(*source.values())
@@ -193,7 +200,14 @@ def _entries(found: Detections) -> list[dict]:
             "score": round(score, 4),
             "box": [round(side, 1) for side in box],
             "position": None if math.isnan(position[0]) else [round(axis, 3) for axis in position],
+            "covariance": _covariance(found, index),
         }
         | ({"id": found.ids[index]} if found.ids else {})
         for index, (name, score, box, position) in enumerate(zip(*columns, strict=True))
     ]
+
+
+def _covariance(found: Detections, index: int) -> list[list[float]] | None:
+    rows = found.covariances[index].tolist()
+    # A fixed number of decimals would round a near object's variances to 0.
+    return None if math.isnan(rows[0][0]) else [[float(f"{n:.6g}") for n in row] for row in rows]

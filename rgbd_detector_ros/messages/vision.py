@@ -102,6 +102,9 @@ def _result(types: Any, found: Detections, index: int) -> Any:
     result.hypothesis.score = float(found.scores[index])
     if np.isfinite(found.positions[index]).all():
         result.pose.pose.position = xyz(types.Point, found.positions[index])
+        if np.isfinite(found.covariances[index]).all():
+            # The other three rows and columns are those of the orientation.
+            result.pose.covariance[:] = np.pad(found.covariances[index], (0, 3)).ravel()
     else:
         result.pose.covariance[0] = -1.0
     return result

@@ -5,7 +5,6 @@ Decoding and pairing never use them; docs/node.md gives the reason.
 
 from __future__ import annotations
 
-import array
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,9 @@ from rclpy.qos import QoSProfile
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
+
+from rgbd_detector_ros.messages.images import raw_image_message
+from rgbd_detector_ros.ros.message_types import MESSAGE_TYPES
 
 try:
     import message_filters
@@ -39,8 +41,4 @@ def subscribe(
 def image_message(pixels: np.ndarray, encoding: str, header: Header) -> Image:
     if cv_bridge is not None:
         return cv_bridge.CvBridge().cv2_to_imgmsg(pixels, encoding, header)
-    height, width = pixels.shape[:2]
-    # rclpy checks any other sequence type byte by byte, which takes a tenth of a second.
-    data = array.array("B", pixels.tobytes())
-    step = len(data) // height
-    return Image(header=header, height=height, width=width, encoding=encoding, step=step, data=data)
+    return raw_image_message(MESSAGE_TYPES, pixels, encoding, header)

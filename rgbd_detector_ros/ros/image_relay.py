@@ -1,4 +1,4 @@
-"""A child process that publishes the node's pictures.
+"""A child process that publishes the node's pictures and masks.
 
 Sending one to a viewer on a slow link can take seconds, and rclpy holds the GIL throughout.
 """
@@ -34,6 +34,7 @@ class ImageRelay:
         ]
         self._closed = False
         self._restarting = threading.Lock()  # so that no process starts after `close`
+        self._writing = threading.Lock()  # so that two threads' messages do not interleave
         self._process = self._start()
 
     def publish(self, name: str, message: Any) -> None:
@@ -46,7 +47,8 @@ class ImageRelay:
                 self._process = self._start()
         pipe, data = self._process.stdin, serialize_message(message)
         assert pipe is not None
-        with suppress(BrokenPipeError, ValueError):  # the process has ended, or `close` has run
+        # Writing fails if the process has ended, or `close` has run.
+        with self._writing, suppress(BrokenPipeError, ValueError):
             pipe.write(_HEADER.pack(self._names.index(name), len(data)) + data)
             pipe.flush()
 

@@ -37,7 +37,7 @@ def header_of(result: Stamped) -> Header:
 
 
 class Outputs:
-    """3D output and pictures are made only while somebody subscribes to them."""
+    """3D output, masks and pictures are made only while somebody subscribes to them."""
 
     def __init__(self, node: Node) -> None:
         self._node = node

@@ -132,6 +132,9 @@ class Pipeline:
         result = stream.track(observation, stream.detect(self._detector, observation, stopwatch))
         stopwatch.lap("track")
         self._outputs.publish_2d("~/detections", result)
+        self._outputs.overlays.submit_masks(
+            result.detections, self._detector.classes, header_of(result), self._on_drawing_error
+        )
         self._publish_3d()
         stopwatch.lap("publish")
         for stage, milliseconds in stopwatch.milliseconds.items():

@@ -11,6 +11,7 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 
 from rgbd_detector_ros.bags.types import RecordedTypes, typestore
 from rgbd_detector_ros.frames.camera import MILLIMETRES, Camera
+from rgbd_detector_ros.messages.images import raw_image_message
 
 MESSAGE_TYPES = RecordedTypes()
 
@@ -32,11 +33,9 @@ def recorded_frame(
     yield f"{name}/color/camera_info", info
     millimetres = np.round(MILLIMETRES * depth).astype(np.uint16)
     for stream, encoding, pixels in (("color", "rgb8", rgb), ("depth", "16UC1", millimetres)):
-        data, (height, width) = np.frombuffer(pixels.tobytes(), np.uint8), pixels.shape[:2]
-        layout = {"width": width, "height": height, "step": len(data) // height}
         yield (
             f"{name}/{stream}/image_raw",
-            MESSAGE_TYPES.Image(header=header, encoding=encoding, data=data, **layout),
+            raw_image_message(MESSAGE_TYPES, pixels, encoding, header),
         )
 
 

@@ -6,6 +6,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
+from pycocotools import mask as coco_mask
 from rosbags.rosbag2 import Reader, Writer
 from scipy.spatial.transform import Rotation
 
@@ -93,9 +94,38 @@ def test_positions_are_in_the_target_frame_even_if_odom_is_recorded_late(
         assert ("/tf_static" in reader.topics) == x_forward
 
 
+def test_masks_are_in_the_json_and_in_a_small_bag(detect, fast, sample, tmp_path):
+    (line,) = detect(record(tmp_path / "bag", *images(sample)), "--mcap", tmp_path / "results")
+    found = fast.detect(sample[0], np.round(1000 * sample[1]) / 1000, sample[2], 0.2)
+    masks = coco_mask.decode([entry["mask"] for entry in line["detections"]]).transpose(2, 0, 1)
+    assert masks.any()
+    assert np.mean(masks != found.masks) < 1e-4
+
+    with Reader(tmp_path / "results") as reader:
+        recorded = {
+            connection.topic.rpartition("/")[2]: typestore().deserialize_cdr(
+                data, connection.msgtype
+            )
+            for connection, _, data in reader.messages()
+        }
+    instances, segmentation = recorded["instances"], recorded["segmentation"]
+    assert instances.header == segmentation.header == recorded["detections"].header
+    numbers = instances.data.view("<u2")
+    assert np.mean(numbers != found.instances().ravel()) < 1e-3
+    ids = {label.class_name: label.class_id for label in recorded["label_info"].class_map}
+    assert np.array_equal(
+        segmentation.data, np.array([255, *map(ids.get, found.class_names)])[numbers]
+    )
+    size = sum(path.stat().st_size for path in tmp_path.glob("results/*"))
+    besides_overlay = size - len(recorded["compressed"].data)  # also the schemas and metadata
+    assert besides_overlay < 0.05 * (len(instances.data) + len(segmentation.data))
+
+
 def test_a_missing_target_frame_gives_no_positions(detect, sample, tmp_path, caplog):
     (line,) = detect(record(tmp_path / "bag", *images(sample)), "--target-frame", "map")
-    assert {entry["position"] for entry in line["detections"]} == {None}
+    assert {(entry["position"], entry["covariance"]) for entry in line["detections"]} == {
+        (None, None)
+    }
     assert "TF does not connect optical to map" in caplog.text
 
 
