@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -93,11 +94,30 @@ class Annotation(_Entry):
     @property
     def is_proposal(self) -> bool:
         """True for a model's box, unless `proposed` shows that it was moved or renamed since."""
-        match getattr(self, "proposed", None):
-            case [category_id, *bbox] if len(bbox) == 4 and all(map(_is_number, bbox)):
-                moved = max(abs(now - then) for now, then in zip(self.bbox, bbox, strict=True))
-                return category_id == self.category_id and moved < UNMOVED_PIXELS
-        return self.is_from_model
+        if (edits := self._edits()) is None:
+            return self.is_from_model
+        return not edits
+
+    @property
+    def has_proposed_mask(self) -> bool:
+        """True for a model's mask that nobody has accepted or edited."""
+        marked = getattr(self, "proposed_mask", None)
+        return marked is not None and marked == _checksum(self.segmentation)
+
+    @property
+    def has_stale_mask(self) -> bool:
+        """Whether the box was moved in the file, away from the mask that was proposed with it."""
+        return self.has_proposed_mask and "moved" in (self._edits() or ())
+
+    @property
+    def reviewed_mask(self) -> Any:
+        """Accepting a box in an editor that shows no mask does not review the mask."""
+        return None if self.has_proposed_mask else self.segmentation
+
+    def with_mask(self, segmentation: Any, proposed: bool = False) -> Annotation:
+        fields = self.model_dump(exclude_unset=True, exclude={"proposed_mask"})
+        mark = {"proposed_mask": _checksum(segmentation)} if proposed and segmentation else {}
+        return Annotation(**fields | mark | {"segmentation": segmentation or []})
 
     def as_proposal(self, by: str, score: float) -> Annotation:
         marks = {
@@ -118,6 +138,18 @@ class Annotation(_Entry):
         if min(corners[2:] - corners[:2]) <= 0:
             raise InputError(f"the box {self.bbox} lies outside its image; correct or remove it")
         return corners
+
+    def _edits(self) -> set[str] | None:
+        """What has happened to the box since it was proposed; None if `proposed` cannot tell."""
+        match getattr(self, "proposed", None):
+            case [category_id, *bbox] if len(bbox) == 4 and all(map(_is_number, bbox)):
+                shift = max(abs(now - then) for now, then in zip(self.bbox, bbox, strict=True))
+                edits = {
+                    "renamed": category_id != self.category_id,
+                    "moved": shift >= UNMOVED_PIXELS,
+                }
+                return {edit for edit, happened in edits.items() if happened}
+        return None
 
 
 class Category(_Entry):
@@ -205,6 +237,12 @@ def bounding_box(points: Sequence[Any] | np.ndarray) -> tuple[float, float, floa
     left, top = xy.min(0).tolist()
     right, bottom = xy.max(0).tolist()
     return left, top, right - left, bottom - top
+
+
+def _checksum(segmentation: Any) -> int | None:
+    if not isinstance(segmentation, dict):
+        return None
+    return zlib.crc32(str(segmentation.get("counts")).encode())
 
 
 def _is_number(value: object) -> bool:

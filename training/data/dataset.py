@@ -21,6 +21,7 @@ from rgbd_detector_training.data.image_files import locate_files
 from rgbd_detector_training.data.layouts import Subset, evaluation_subsets, training_subsets
 from rgbd_detector_training.data.orientation import make_upright
 from rgbd_detector_training.data.review import has_review_record, reviewed_classes
+from rgbd_detector_training.data.segmentation import as_rle, decode_mask
 
 _log = logging.getLogger(__name__)
 
@@ -60,12 +61,12 @@ class Sample:
 
     def masks(self) -> list[np.ndarray]:
         """Each box's instance mask."""
-        from pycocotools import mask
-
-        encoded = [rle for rle in self.segmentations if isinstance(rle, dict)]
-        if sum(isinstance(rle.get("counts"), str) for rle in encoded) < len(self.boxes):
-            raise InputError(f"{self.rgb}: a box has no mask; give each one as compressed RLE")
-        return [mask.decode(rle) > 0 for rle in encoded]
+        size = image_size(self.rgb, upright=True)
+        with blame(self.rgb):
+            encoded = [rle for given in self.segmentations if (rle := as_rle(given, size))]
+            if len(encoded) < len(self.boxes):
+                raise InputError("a box has no mask; give each one as polygons or RLE")
+        return [*map(decode_mask, encoded)]
 
     def with_boxes(self, kept: np.ndarray) -> Sample:
         """Only the boxes at which the boolean mask `kept` is true."""
@@ -145,7 +146,7 @@ class Dataset:
                 boxes.reshape(-1, 4),
                 labels=np.array([*map(classes.index, box_names)], int),
                 crowd=np.array([box.crowd for box in annotations], bool),
-                segmentations=tuple(box.segmentation for box in annotations if with_masks),
+                segmentations=tuple(box.reviewed_mask for box in annotations if with_masks),
                 unreviewed=unreviewed_classes(reviewed, proposed),
                 proposed=proposed,
             )
@@ -237,7 +238,7 @@ def load_evaluation_set(data: Path) -> Dataset:
     """A label file, or a folder's validation subset, or else its test subset, or else the rest."""
     subsets = evaluation_subsets(data)
     _log.info("scoring on %s", " and ".join(str(subset.path) for subset in subsets))
-    return _load(subsets)
+    return _load(subsets, with_masks=True)
 
 
 def _load(subsets: Sequence[Subset], with_masks: bool = False) -> Dataset:

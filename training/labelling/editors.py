@@ -22,7 +22,8 @@ _log = logging.getLogger(__name__)
 def write_for_editors(store: LabelStore, classes: list[str]) -> None:
     """`classes` are the labels that the editors offer. A file that a user has edited is kept."""
     contents = {
-        "cvat.json": _cvat_boxes(store),
+        "cvat.json": _cvat_boxes(store, with_masks=False),
+        "cvat_masks.json": _cvat_boxes(store, with_masks=True),
         "cvat_labels.json": [{"name": name, "type": "any", "attributes": []} for name in classes],
         "label_studio.json": [_label_studio_task(store, n) for n in range(len(store.samples))],
     }
@@ -51,8 +52,11 @@ def _checksum(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode()
 
 
-def _cvat_boxes(store: LabelStore) -> dict:
-    """CVAT matches bare file names wherever the images came from. It has no category 0."""
+def _cvat_boxes(store: LabelStore, with_masks: bool) -> dict:
+    """CVAT matches bare file names wherever the images came from. It has no category 0.
+
+    It shows an annotation that has a mask as that mask alone, without the box.
+    """
     ids = {name: number for number, name in enumerate(store.classes, 1)}
     boxes = [(frame, box) for frame, boxes in enumerate(store.boxes) for box in boxes]
     names = [sample.rgb.name for sample in store.samples]
@@ -72,7 +76,7 @@ def _cvat_boxes(store: LabelStore) -> dict:
                 "category_id": ids[store.name(box)],
                 "bbox": _xywh(store, frame, box),
                 "iscrowd": 0,
-                "segmentation": [],
+                "segmentation": (with_masks and box.segmentation) or [],
                 "attributes": {"source": "auto" if box.is_proposal else "manual"},
             }
             for number, (frame, box) in enumerate(boxes, 1)

@@ -11,12 +11,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from rgbd_detector_ros.errors import InputError, blame
-from rgbd_detector_training.data.coco import UNMOVED_PIXELS, Annotation
+from rgbd_detector_training.data.coco import Annotation
 from rgbd_detector_training.data.image_files import FilesByName, ImageFiles
 from rgbd_detector_training.data.orientation import make_upright
+from rgbd_detector_training.labelling.exported_box import ExportedBox
 from rgbd_detector_training.labelling.exports import Export
 from rgbd_detector_training.labelling.store import LabelStore
 
@@ -34,12 +33,6 @@ class Outcome:
     reviewed_frames: int = 0
     accepted_proposals: int = 0
     deleted_proposals: int = 0
-
-
-class _ExportedBox(NamedTuple):
-    name: str
-    corners: np.ndarray
-    crowd: bool
 
 
 class _Comparison(NamedTuple):
@@ -95,12 +88,12 @@ def import_export(store: LabelStore, export: Export, scope: Scope = "auto") -> O
     return outcome
 
 
-def _keeps_a_proposal(store: LabelStore, exported: dict[int, list[_ExportedBox]]) -> bool:
+def _keeps_a_proposal(store: LabelStore, exported: dict[int, list[ExportedBox]]) -> bool:
     """If so, the editor had loaded the current proposals, which come in one file."""
     return any(
         box is not None
         for frame, boxes in exported.items()
-        for box in _compare(store, frame, store.proposals(frame), boxes).unchanged
+        for box in _compare(store, store.proposals(frame), boxes).unchanged
     )
 
 
@@ -116,18 +109,26 @@ def _review(
     store: LabelStore,
     frame: int,
     classes: set[str],
-    exported: Sequence[_ExportedBox],
+    exported: Sequence[ExportedBox],
     comparison: _Comparison,
     outcome: Outcome,
 ) -> int:
     """Take the exported boxes of these classes. Returns how many reviewed boxes that replaces."""
     newly_reviewed = classes - store.reviewed[frame]
-    if not (newly_reviewed or comparison.changes):
-        return 0
-    boxes = [
-        unchanged or store.new_box(frame, *box)
+    pairs = [
+        (unchanged, box)
         for unchanged, box in zip(comparison.unchanged, exported, strict=True)
         if box.name in classes
+    ]
+    accepted_masks = [
+        given for given, box in pairs if given and given.has_proposed_mask and box.rle
+    ]
+    if not (newly_reviewed or comparison.changes or accepted_masks):
+        return 0
+    missing = [box for box in comparison.given if box not in comparison.unchanged]
+    boxes = [
+        unchanged or box.add_mask(store.new_box(frame, box.name, box.corners, box.crowd), missing)
+        for unchanged, box in pairs
     ]
     outcome.reviewed_frames += 1
     outcome.edited_frames += bool(comparison.changes)
@@ -137,17 +138,19 @@ def _review(
     boxes += [box for box in store.boxes[frame] if store.name(box) not in classes]
     outcome.deleted_proposals += sum(box not in boxes for box in store.proposals(frame))
     replaced = sum(box not in boxes for box in store.reviewed_boxes(frame))
-    store.boxes[frame] = boxes
+    store.boxes[frame] = [
+        box.with_mask(box.segmentation) if box in accepted_masks else box for box in boxes
+    ]
     store.mark_reviewed(frame, classes)
     return replaced
 
 
 def _boxes_by_frame(
     store: LabelStore, export: Export, own_names: Mapping[str, str]
-) -> dict[int, list[_ExportedBox]]:
+) -> dict[int, list[ExportedBox]]:
     files = FilesByName(sample.rgb for sample in store.samples)
     frame_numbers = {sample.rgb: frame for frame, sample in enumerate(store.samples)}
-    exported: dict[int, list[_ExportedBox]] = {}
+    exported: dict[int, list[ExportedBox]] = {}
     for part in export.parts:
         paths = []
         for image in part.images:
@@ -164,14 +167,14 @@ def _boxes_by_frame(
             image.check_size(size := store.sizes[frame])
             with blame(image.file_name):
                 exported[frame] = [
-                    _ExportedBox(own_names[names[box.category_id]], box.corners(size), box.crowd)
+                    ExportedBox.of(own_names[names[box.category_id]], box, size, image.file_name)
                     for box in by_image[image.id]
                 ]
     return exported
 
 
 def _compared_rounds(
-    store: LabelStore, exported: dict[int, list[_ExportedBox]], offered: Collection[str]
+    store: LabelStore, exported: dict[int, list[ExportedBox]], offered: Collection[str]
 ) -> Iterator[dict[int, _Comparison]]:
     """The export against the current proposals, against earlier ones, and against none."""
     no_proposals: list[list[Annotation]] = [[]] * len(store.samples)
@@ -184,26 +187,26 @@ def _compared_rounds(
                 if box.is_proposal and store.name(box) not in store.reviewed[frame]
             ]
             given = [box for box in given if store.name(box) in offered]
-            comparisons[frame] = _compare(store, frame, given, boxes)
+            comparisons[frame] = _compare(store, given, boxes)
         yield comparisons
 
 
 def _compare(
-    store: LabelStore, frame: int, given: list[Annotation], exported: Sequence[_ExportedBox]
+    store: LabelStore, given: list[Annotation], exported: Sequence[ExportedBox]
 ) -> _Comparison:
-    unmatched = [(store.name(box), box.corners(store.sizes[frame]), box) for box in given]
+    unmatched = [(store.name(box), box) for box in given]
     unchanged: list[Annotation | None] = []
     added = []
     for box in exported:
         matches = (
             index
-            for index, (name, corners, _) in enumerate(unmatched)
-            if name == box.name and abs(corners - box.corners).max() < UNMOVED_PIXELS
+            for index, (name, original) in enumerate(unmatched)
+            if name == box.name and box.has_shape_of(original)
         )
         if (match := next(matches, None)) is None:
             added.append(box.name)
-        unchanged.append(None if match is None else unmatched.pop(match)[2])
-    return _Comparison(given, unchanged, added + [name for name, _, _ in unmatched])
+        unchanged.append(None if match is None else unmatched.pop(match)[1])
+    return _Comparison(given, unchanged, added + [name for name, _ in unmatched])
 
 
 def _similarity(comparisons: dict[int, _Comparison]) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_ros.inference.engines import choose_device, create_engine
 from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.rle import encode_rle
 from rgbd_detector_training.data.class_matching import model_names
 from rgbd_detector_training.data.dataset import Dataset
 from rgbd_detector_training.engine.checkpoint import Checkpoint
@@ -29,14 +30,22 @@ _log = logging.getLogger(__name__)
 def propose_by_model(
     store: LabelStore, model: str, classes: Sequence[str], threshold: float | None, device: str
 ) -> None:
-    """The default classes are the new ones that a user drew, or else all of the model's."""
+    """The default classes are the new ones that a user drew, or else the model's usual ones.
+
+    The usual ones are those that are on by default, and those that the set names.
+    """
     weights = Weights.load(model)
     known = weights.description.classes
     examples = store.dataset().reviewed()
     matches = model_names(store.classes, known)
     new = sorted(name for name in examples.labelled_classes if not matches[name])
+    off = set(weights.description.off_by_default).difference(*matches.values())
+    usual = [name for name in known if name not in off]
     spellings = _spellings(
-        store, classes or new, [*known, *new], "draw a few boxes of it first, try --teacher,"
+        store,
+        classes or new or usual,
+        [*known, *new],
+        "draw a few boxes of it first, try --teacher,",
     )
     if not (frames := _unreviewed_frames(store, spellings.values())):
         return
@@ -47,7 +56,9 @@ def propose_by_model(
 
     def detect(frame: Frame) -> list[Proposal]:
         found = detector.detect(frame.rgb, frame.depth, frame.camera, limit, classes=[*spellings])
-        return [*map(Proposal, found.class_names, found.boxes, found.scores.tolist())]
+        pasted = map(found.mask_in_box, range(len(found)))
+        masks = [encode_rle(at, mask, frame.size) if mask.any() else None for at, mask in pasted]
+        return [*map(Proposal, found.class_names, found.boxes, found.scores.tolist(), masks)]
 
     _propose(store, frames, spellings, detect, Path(model).name)
 

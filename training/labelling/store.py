@@ -13,6 +13,7 @@ import numpy as np
 
 from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.frames.files import image_size
+from rgbd_detector_ros.rle import Rle
 from rgbd_detector_ros.storage import write_whole
 from rgbd_detector_training.data.class_matching import model_names
 from rgbd_detector_training.data.coco import Annotation, Category, Coco
@@ -28,6 +29,7 @@ class Proposal(NamedTuple):
     name: str
     box: np.ndarray
     score: float
+    mask: Rle | None = None
 
 
 class LabelStore:
@@ -50,6 +52,10 @@ class LabelStore:
         """Each frame's reviewed classes."""
         self.imported_exports = [*self._coco.imported_exports]
         self._saved = self._current()
+        self.boxes = [
+            [box.with_mask([]) if box.has_stale_mask else box for box in boxes]
+            for boxes in self.boxes
+        ]
 
     @property
     def classes(self) -> list[str]:
@@ -81,8 +87,8 @@ class LabelStore:
         unreviewed = set(classes) - self.reviewed[frame]
         others = [box for box in self.boxes[frame] if self.name(box) not in unreviewed]
         self.boxes[frame] = others + [
-            self.new_box(frame, name, corners).as_proposal(by, score)
-            for name, corners, score in found
+            self.new_box(frame, name, corners).with_mask(mask, proposed=True).as_proposal(by, score)
+            for name, corners, score, mask in found
             if name in unreviewed
         ]
 

@@ -346,6 +346,6 @@ def test_the_teacher_finds_the_motorbike(sample):
     if teacher.DETR.cached() is None:
         pytest.skip(f"{teacher.DETR.repository} is not cached")
     found = teacher.Teacher("cpu").detect(Frame(sample[0]), teacher.THRESHOLD)
-    name, box, _ = max(found, key=lambda proposal: proposal.score)
+    name, box, *_ = max(found, key=lambda proposal: proposal.score)
     assert name == "motorbike"
     assert box[[0, 2, 3]] == pytest.approx([110, 690, 452], abs=25)
