@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,7 +36,7 @@ def evaluate(
     precision: options.Precision = "auto",
     threads: options.Threads = 0,
 ) -> None:
-    """Measure a model's average precision on reviewed labels, in percent."""
+    """Measure a model's average precision of boxes and masks on reviewed labels, in percent."""
     from rgbd_detector_ros import Detector
     from rgbd_detector_training.data.dataset import load_evaluation_set
     from rgbd_detector_training.evaluation import scores as evaluation
@@ -59,17 +60,37 @@ def evaluate(
 
 
 def print_scores(scores: Scores) -> None:
-    rows = [
-        (name, scores.per_class[name], scores.per_class_ap[name], boxes)
-        for name, boxes in scores.boxes_per_class.items()
-    ]
-    rows.append(("mean", scores.ap50, scores.ap, scores.usage.boxes))
+    columns = {
+        "AP50": _column(scores.per_class, scores.ap50, ".1f"),
+        "AP50:95": _column(scores.per_class_ap, scores.ap, ".1f"),
+        "boxes": _column(scores.boxes_per_class, scores.usage.boxes, "d"),
+    }
+    if masks := scores.masks_per_class:
+        columns |= {
+            "mask AP50": _column(scores.per_class_mask_ap50, scores.mask_ap50, ".1f"),
+            "mask AP50:95": _column(scores.per_class_mask_ap, scores.mask_ap, ".1f"),
+            "masks": _column(masks, sum(masks.values()), "d"),
+        }
     print_table(
-        ("class", "AP50", "AP50:95", "boxes"),
-        [(name, f"{ap50:.1f}", f"{ap:.1f}", str(boxes)) for name, ap50, ap, boxes in rows],
+        ("class", *columns),
+        [
+            (
+                "mean" if name is None else name,
+                *(cells.get(name, "-") for cells in columns.values()),
+            )
+            for name in (*scores.boxes_per_class, None)
+        ],
     )
     print(f"the score {scores.usage}")
     print(
         f"at the default threshold of {SCORE_THRESHOLD}: "
         f"precision {scores.precision:.0f}%, recall {scores.recall:.0f}%"
+        + ("" if scores.mask_iou is None else f", mask IoU {scores.mask_iou:.2f}")
     )
+
+
+def _column(
+    per_class: Mapping[str, float], overall: float | None, form: str
+) -> dict[str | None, str]:
+    """The cells by class, and the last row's under None."""
+    return {name: format(value, form) for name, value in (*per_class.items(), (None, overall))}

@@ -1,13 +1,14 @@
-"""Average precision by pycocotools' rules, against reviewed labels only."""
+"""Average precision of boxes and masks by pycocotools' rules, against reviewed labels only."""
 
 from __future__ import annotations
 
 import contextlib
 import io
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 from pycocotools.coco import COCO
@@ -16,15 +17,23 @@ from tqdm import tqdm
 
 from rgbd_detector_ros.defaults import SCORE_THRESHOLD
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.frames.files import image_size
 from rgbd_detector_ros.inference.detections import Detections
 from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_ros.inference.nms import MAX_DETECTIONS, suppress
+from rgbd_detector_ros.rle import Rle
 from rgbd_detector_training.data.class_matching import model_names
 from rgbd_detector_training.data.dataset import Dataset, Usage
+from rgbd_detector_training.data.segmentation import usable_rle
+from rgbd_detector_training.evaluation.masks import MaskMatcher, mask_ious
 
 LOWEST_SCORE = 0.001
 RECALLS = np.linspace(0, 1, 101)
-_ROW = np.dtype([("image", int), ("label", int), ("box", float, 4), ("score", float)])
+# A row's place is its index among the detections, or the true boxes, of its image and class.
+_ROW = np.dtype(
+    [("image", int), ("label", int), ("place", int), ("box", float, 4), ("score", float)]
+)
+_TRUTH = np.dtype([*_ROW.descr, ("crowd", bool), ("has_mask", bool), ("hit", int)])
 
 _log = logging.getLogger(__name__)
 
@@ -45,6 +54,14 @@ class Scores:
     boxes_per_class: dict[str, int]
     """The number of true boxes behind each class's AP."""
     usage: Usage
+    mask_ap50: float | None = None
+    """This and the rest are over the objects that have a true mask; None or empty without any."""
+    mask_ap: float | None = None
+    mask_iou: float | None = None
+    """From 0 to 1: the mean over the objects whose box is found at the default threshold."""
+    per_class_mask_ap50: dict[str, float] = field(default_factory=dict)
+    per_class_mask_ap: dict[str, float] = field(default_factory=dict)
+    masks_per_class: dict[str, int] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, object]:
         fields = asdict(self)
@@ -66,7 +83,10 @@ class Ranking:
     truths: np.ndarray
     """The number of true boxes in each image."""
     objects: np.ndarray
-    """Each true box's "image", "box", and the "score" of its hit at an IoU of 0.5, or 0."""
+    """Each true box's "image", "box", and the "score" of its hit at an IoU of 0.5, or 0.
+
+    "hit" is that detection's place, or -1.
+    """
 
     def precisions(self, repeats: np.ndarray) -> np.ndarray:
         """[IoU thresholds, RECALLS]: the best precision at that recall or beyond."""
@@ -92,9 +112,12 @@ def evaluate(detector: Detector, dataset: Dataset) -> Scores:
 def detect_all(detector: Detector, dataset: Dataset) -> Evaluator:
     """Run the detector as a robot does, but with a low threshold, on each reviewed frame."""
     evaluator = Evaluator(dataset, detector.classes)
+    # The default classes stay on, because they compete for an object on a robot too.
+    classes = {*detector.default_classes, *evaluator.scored_model_classes}
     for index in tqdm(evaluator.reviewed_frames, "evaluate", unit="frame"):
         frame = dataset.samples[index].frame()
-        evaluator.add(index, detector.detect(frame.rgb, frame.depth, frame.camera, LOWEST_SCORE))
+        found = detector.detect(frame.rgb, frame.depth, frame.camera, LOWEST_SCORE, classes=classes)
+        evaluator.add(index, found)
     return evaluator
 
 
@@ -117,6 +140,7 @@ class Evaluator:
             if not sample.unreviewed.issuperset(dataset.classes)
         ]
         self._model_names = model_names(dataset.classes, model_classes, partial_labels=True)
+        self.scored_model_classes = [name for names in self._model_names.values() for name in names]
         self.unknown_classes = [name for name in reviewed.classes if not self._model_names[name]]
         if len(self.unknown_classes) == len(reviewed.classes):
             raise InputError(
@@ -127,34 +151,41 @@ class Evaluator:
             _log.warning("the model lacks %s; each scores 0", ", ".join(self.unknown_classes))
         # As dicts, the million detections in 10,000 images would take a gigabyte.
         self._found = [np.empty(0, _ROW)]
+        self._mask_ious: dict[tuple[int, int], np.ndarray] = {}
+        self._has_mask: dict[int, list[bool]] = {}
 
     def add(self, index: int, found: Detections) -> None:
         """Add the detections for the data set's sample at this index."""
         class_names = np.array(found.class_names, str)
+        sample, masks = self.dataset.samples[index], self._true_masks(index)
         rows: list[tuple] = []
         for label, (name, names) in enumerate(self._model_names.items()):
-            if name in self.dataset.samples[index].unreviewed:
+            if name in sample.unreviewed:
                 continue
             chosen = np.isin(class_names, names).nonzero()[0]
             boxes, scores = found.boxes[chosen], found.scores[chosen]
             if len(names) > 1 and len(chosen) > 1:
                 # A screen that is detected as both television and monitor is one tvmonitor.
                 kept, _, scores = suppress(boxes, scores[:, None], LOWEST_SCORE)
-                boxes = boxes[kept]
-            rows += [(index, label, box, score) for box, score in zip(boxes, scores, strict=True)]
+                chosen = chosen[kept]
+            order = np.argsort(-scores, kind="stable")
+            chosen, scores = chosen[order], scores[order]
+            rows += [
+                (index, label, place, found.boxes[row], score)
+                for place, (row, score) in enumerate(zip(chosen, scores, strict=True))
+            ]
+            if any(masks) and len(chosen) and (true := sample.labels == label).any():
+                self._mask_ious[index, label] = mask_ious(
+                    found, chosen, sample.boxes[true], [*compress(masks, true)], sample.crowd[true]
+                )
         self._found.append(np.array(rows, _ROW))
 
     def scores(self, repeats: np.ndarray | None = None) -> Scores:
         """`repeats` counts each image that many times towards AP, as a bootstrap needs."""
         if repeats is None:
             repeats = np.ones(len(self.dataset.samples), int)
-        table = {
-            name: ranking.precisions(repeats).mean(1)
-            for name, ranking in self.rankings.items()
-            if ranking.truths @ repeats
-        }
-        ap50 = {name: float(row[0]) for name, row in table.items()}
-        ap = {name: float(row.mean()) for name, row in table.items()}
+        ap50, ap, boxes = _per_class(self.rankings, repeats)
+        mask_ap50, mask_ap, masks = _per_class(self._mask_rankings, repeats)
         precision, recall = self.precision_and_recall()
         return Scores(
             ap50=float(np.mean([*ap50.values()])),
@@ -163,14 +194,34 @@ class Evaluator:
             per_class_ap=ap,
             precision=precision,
             recall=recall,
-            boxes_per_class={name: int(self.rankings[name].truths @ repeats) for name in table},
+            boxes_per_class=boxes,
             usage=self.usage,
+            mask_ap50=_mean([*mask_ap50.values()]),
+            mask_ap=_mean([*mask_ap.values()]),
+            mask_iou=self.mask_iou(),
+            per_class_mask_ap50=mask_ap50,
+            per_class_mask_ap=mask_ap,
+            masks_per_class=masks,
         )
 
     def precision_and_recall(self, threshold: float = SCORE_THRESHOLD) -> tuple[float, float]:
         counts = [ranking.counts(threshold) for ranking in self.rankings.values()]
         hits, false_alarms, truths = map(sum, zip((0, 0, 0), *counts, strict=True))
         return 100 * hits / max(1, hits + false_alarms), 100 * hits / max(1, truths)
+
+    def mask_iou(self, threshold: float = SCORE_THRESHOLD) -> float | None:
+        """The mean over the objects that have a mask, and whose box is hit at this score."""
+        ious: list[float] = []
+        for ranking in self.rankings.values():
+            objects = ranking.objects
+            hits = objects[
+                objects["has_mask"] & (objects["hit"] >= 0) & (objects["score"] >= threshold)
+            ]
+            ious += [
+                self._mask_ious[image, label][hit, place]
+                for image, label, hit, place in hits[["image", "label", "hit", "place"]].tolist()
+            ]
+        return _mean(ious)
 
     def as_coco(self) -> tuple[COCO, COCO]:
         """The true boxes, and the detections."""
@@ -179,13 +230,30 @@ class Evaluator:
     @cached_property
     def rankings(self) -> dict[str, Ranking]:
         """The ranking of each class that has boxes or detections."""
-        all_truth, all_found = self._rows()
+        return self._rank(*self._rows(), lambda truth, found: COCOeval(truth, found, "bbox"))
+
+    @cached_property
+    def _mask_rankings(self) -> dict[str, Ranking]:
+        """The ranking by mask IoU, of each class that has masks."""
+        truth, found = self._rows()
+        masked = truth[truth["has_mask"]]
+        # A frame whose boxes all lack masks could add false alarms, but no hits.
+        skipped = np.setdiff1d(truth["image"], masked["image"])
+        truth, found = (
+            rows[np.isin(rows["label"], masked["label"]) & ~np.isin(rows["image"], skipped)]
+            for rows in (truth, found)
+        )
+        return self._rank(truth, found, partial(MaskMatcher, ious=self._mask_ious))
+
+    def _rank(
+        self, all_truth: np.ndarray, all_found: np.ndarray, make: Callable[[COCO, COCO], COCOeval]
+    ) -> dict[str, Ranking]:
         rankings = {}
         for label, name in enumerate(self.dataset.classes):
             truth, found = (rows[rows["label"] == label] for rows in (all_truth, all_found))
             if len(truth) or len(found):
                 with contextlib.redirect_stdout(io.StringIO()):
-                    matcher = COCOeval(*self._as_coco(truth, found), "bbox")
+                    matcher = make(*self._as_coco(truth, found))
                     matcher.params.catIds = [label]
                     matcher.params.areaRng = matcher.params.areaRng[:1]
                     matcher.params.maxDets = [MAX_DETECTIONS]
@@ -193,17 +261,36 @@ class Evaluator:
                 rankings[name] = _ranked(matcher.evalImgs, truth, found)
         return rankings
 
+    def _true_masks(self, index: int) -> list[Rle | None]:
+        sample = self.dataset.samples[index]
+        masks: list[Rle | None] = [None] * len(sample.boxes)
+        if any(sample.segmentations):
+            size = image_size(sample.rgb, upright=True)
+            masks = [usable_rle(given, size, sample.rgb) for given in sample.segmentations]
+        self._has_mask[index] = [*map(bool, masks)]
+        return masks
+
     def _rows(self) -> tuple[np.ndarray, np.ndarray]:
-        truth = [
-            (index, label, box, 0, crowd)
-            for index, sample in enumerate(self.dataset.samples)
-            for box, label, crowd in zip(sample.boxes, sample.labels, sample.crowd, strict=True)
-        ]
-        return np.array(truth, [*_ROW.descr, ("crowd", bool)]), np.concatenate(self._found)
+        truth = []
+        for index, sample in enumerate(self.dataset.samples):
+            if index not in self._has_mask:
+                self._true_masks(index)
+            labels = sample.labels.tolist()
+            objects = zip(labels, sample.boxes, sample.crowd, self._has_mask[index], strict=True)
+            truth += [
+                (index, label, labels[:row].count(label), box, 0, crowd, has_mask, -1)
+                for row, (label, box, crowd, has_mask) in enumerate(objects)
+            ]
+        return np.array(truth, _TRUTH), np.concatenate(self._found)
 
     def _as_coco(self, truth: np.ndarray, found: np.ndarray) -> tuple[COCO, COCO]:
         return (
-            self._indexed([_entry(row, iscrowd=int(row["crowd"])) for row in truth]),
+            self._indexed(
+                [
+                    _entry(row, iscrowd=int(row["crowd"]), has_mask=bool(row["has_mask"]))
+                    for row in truth
+                ]
+            ),
             self._indexed([_entry(row, score=float(row["score"])) for row in found]),
         )
 
@@ -218,6 +305,21 @@ class Evaluator:
         return coco
 
 
+def _per_class(
+    rankings: dict[str, Ranking], repeats: np.ndarray
+) -> tuple[dict[str, float], dict[str, float], dict[str, int]]:
+    """AP50, AP50:95 and the number of true objects, of each class that has any."""
+    counts = {name: int(ranking.truths @ repeats) for name, ranking in rankings.items()}
+    counts = {name: count for name, count in counts.items() if count}
+    table = {name: rankings[name].precisions(repeats).mean(1) for name in counts}
+    ap50 = {name: float(row[0]) for name, row in table.items()}
+    return ap50, {name: float(row.mean()) for name, row in table.items()}, counts
+
+
+def _mean(values: list[float]) -> float | None:
+    return float(np.mean(values)) if values else None
+
+
 def _ranked(matches: list[dict | None], truth: np.ndarray, found: np.ndarray) -> Ranking:
     """From pycocotools' matches of one class in each image. Ids count the rows from 1."""
     present = [match for match in matches if match]
@@ -230,7 +332,9 @@ def _ranked(matches: list[dict | None], truth: np.ndarray, found: np.ndarray) ->
     images, boxes, scores = (ranked[key][order] for key in ("image", "box", "score"))
     matched, ignored = (joined(key)[:, order] > 0 for key in ("dtMatches", "dtIgnore"))
     objects = truth[joined("gtIds") - 1]
-    objects["score"] = np.append(0, found["score"])[joined("gtMatches")[0]]
+    hit_ids = joined("gtMatches")[0]
+    objects["score"] = np.append(0, found["score"])[hit_ids]
+    objects["hit"] = np.append(-1, found["place"])[hit_ids]
     objects = objects[joined("gtIgnore") == 0]
     truths = np.bincount(objects["image"], minlength=len(matches))
     return Ranking(images, boxes, scores, matched & ~ignored, ~matched & ~ignored, truths, objects)

@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools.cocoeval import COCOeval
 
-from rgbd_detector_ros import InputError
+from rgbd_detector_ros import Detector, InputError
+from rgbd_detector_ros.frames.files import write_picture
+from rgbd_detector_ros.inference.weights import Weights
 from rgbd_detector_training.data.dataset import Dataset, Sample
-from rgbd_detector_training.evaluation.scores import Evaluator
+from rgbd_detector_training.evaluation.scores import Evaluator, evaluate
 
 BOXES = np.array([[0, 0, 100, 100], [200, 0, 300, 100], [400, 0, 500, 100]], np.float32)
 
@@ -133,3 +135,19 @@ def test_a_narrower_class_is_not_scored_with_the_wider_one(caplog):
     evaluator.add(0, found("chair", "chair", "sofa"))
     assert evaluator.scores().per_class == pytest.approx({"armchair": 0, "couch": 100})
     assert "the model lacks armchair" in caplog.text
+
+
+def test_a_class_that_is_off_by_default_is_scored_and_changes_no_other_score(sample, tmp_path):
+    write_picture(tmp_path / "a.png", sample[0])
+    box = np.float32([[110, 70, 690, 452]])
+    frame = Sample(tmp_path / "a.png", None, None, box, np.zeros(1, int), np.zeros(1, bool))
+    dataset = Dataset(("motorcycle",), (frame,))
+    usual = Detector.load("cmac-fast", "cpu", engine="torch")
+    description = Weights.load("cmac-fast").description
+    off = description.model_copy(
+        update={"off_by_default": (*description.off_by_default, "motorbike")}
+    )
+    by_name = Detector(off, usual.engine)
+    assert "motorbike" not in by_name.default_classes
+    assert evaluate(by_name, dataset) == evaluate(usual, dataset)
+    assert evaluate(by_name, dataset).ap50 == 100
