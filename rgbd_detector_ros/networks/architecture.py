@@ -61,7 +61,9 @@ class Architecture(BaseModel):
     additions: tuple[PositiveInt, ...] = ()
     """How many classes each added branch has."""
     dropped: tuple[NonNegativeInt, ...] = ()
-    """The score columns that are computed but not reported."""
+    """The score columns that are not reported as classes of their own."""
+    joined: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()
+    """Pairs of an added column, and the earlier column of the same class that reports it."""
 
     @model_validator(mode="after")
     def _rja_is_colour_only(self) -> Architecture:

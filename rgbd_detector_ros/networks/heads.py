@@ -45,7 +45,7 @@ class Heads(nn.Module):
     second_stages: nn.ModuleList
     """The RoI heads."""
     reported: Tensor
-    """The score columns of the classes that fine-tuning has not dropped."""
+    """[columns, classes]: 1 where a class reports a score column. Fine-tuning drops and joins."""
 
     def __init__(self, architecture: Architecture, classes: int, colour_width: int) -> None:
         super().__init__()
@@ -59,8 +59,11 @@ class Heads(nn.Module):
         self.additions = nn.ModuleList(
             AddedHead(architecture, self.base_classes, count) for count in architecture.additions
         )
-        reported = [column for column in range(columns) if column not in architecture.dropped]
-        self.register_buffer("reported", torch.tensor(reported), persistent=False)
+        reported = torch.eye(columns)
+        for added, earlier in architecture.joined:
+            reported[added, earlier] = 1
+        kept = [column for column in range(columns) if column not in architecture.dropped]
+        self.register_buffer("reported", reported[:, kept], persistent=False)
 
     def forward(self, joined_maps: Tensor, fine: Tensor | None = None) -> dict[str, Tensor]:
         others = self._other_widths
@@ -114,7 +117,9 @@ class Heads(nn.Module):
             by_head = [predictor.decode(branch.proposals, one) for one in branch.predictions]
             decoded.append(_mean(by_head))
         boxes = torch.cat([one["boxes"] for one in decoded], 1)
-        scores = _block_diagonal([one["scores"] for one in decoded]).index_select(2, self.reported)
+        scores = _block_diagonal([one["scores"] for one in decoded])
+        if self.additions:
+            scores = scores @ self.reported
         return decoded[0] | {"boxes": boxes, "scores": scores} | raw.attention
 
     def _added_heads(self) -> list[AddedHead]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.inference.weights import Description
 from rgbd_detector_ros.names import class_name
 from rgbd_detector_training.data.class_matching import model_names
+
+Matches = Mapping[str, Sequence[str]]
 
 
 def kept_classes(base: Description, drop: Sequence[str]) -> list[str]:
@@ -22,8 +24,12 @@ def kept_classes(base: Description, drop: Sequence[str]) -> list[str]:
     return [] if "all" in words else [name for name in base.classes if name not in dropped]
 
 
-def extended(base: Description, kept: Sequence[str], new: Sequence[str]) -> Description:
-    """The base model with one more branch for the new classes, and reporting only `kept`."""
+def extended(base: Description, kept: Sequence[str], matches: Matches) -> Description:
+    """The base model with one more branch, and reporting only `kept` of its own classes.
+
+    `matches` has the branch's classes in order, each with the kept class that it is, if any. Such
+    a class is then found by either branch.
+    """
     old = base.architecture
     if old.predictor == "softmax" or not old.fusion or not old.frozen_colour:
         raise InputError(
@@ -35,9 +41,18 @@ def extended(base: Description, kept: Sequence[str], new: Sequence[str]) -> Desc
     dropped = [
         column for column, name in zip(columns, base.classes, strict=True) if name not in kept
     ]
-    changes = {"additions": (*old.additions, len(new)), "dropped": (*old.dropped, *dropped)}
+    known = {
+        column: names[0] for column, names in enumerate(matches.values(), len(all_columns)) if names
+    }
+    joined = [(column, columns[base.classes.index(name)]) for column, name in known.items()]
+    changes = {
+        "additions": (*old.additions, len(matches)),
+        "dropped": (*old.dropped, *dropped, *known),
+        "joined": (*old.joined, *joined),
+    }
+    unchanged = set(kept).difference(known.values())
     return Description(
         architecture=old.model_copy(update=changes),
-        classes=(*kept, *new),
-        off_by_default=tuple(name for name in base.off_by_default if name in kept),
+        classes=(*kept, *(name for name, names in matches.items() if not names)),
+        off_by_default=tuple(name for name in base.off_by_default if name in unchanged),
     )

@@ -18,13 +18,13 @@ from rgbd_detector_training.engine.checkpoint import Checkpoint
 from rgbd_detector_training.evaluation.scores import Scores
 from rgbd_detector_training.recipes.recipe import Recipe
 
-MODEL = "model.safetensors"
-_RECIPE, _DIGEST = "recipe.yaml", "inputs.sha256"
+MODEL, RECIPE = "model.safetensors", "recipe.yaml"
+_DIGEST = "inputs.sha256"
 
 
 def predates_review_states(folder: Path) -> bool:
     """Whether the folder holds a run of the first release. A stored recipe lists every key."""
-    stored = folder / _RECIPE
+    stored = folder / RECIPE
     if not (stored.exists() and (folder / _DIGEST).exists()):
         return False
     return "use_proposals" not in Recipe.load(str(stored)).user_keys
@@ -85,7 +85,7 @@ class Run(ExitStack):
             raise InputError("a training is running in it; choose another folder") from error
 
     def _start_or_resume(self, recipe: Recipe, digest: str, resume: bool) -> None:
-        recipe_file, digest_file = self.folder / _RECIPE, self.folder / _DIGEST
+        recipe_file, digest_file = self.folder / RECIPE, self.folder / _DIGEST
         drafts = [*self.folder.glob(f"{UNFINISHED}*")]
         if digest_file.exists() and not resume:
             raise InputError("holds a run; add --resume to continue it, or choose a new folder")

@@ -18,10 +18,15 @@ from rgbd_detector_training.recipes.recipe import Recipe
 class Selection:
     training: list[Dataset]
     """Without the sets that have nothing to train on."""
-    validation: Dataset
-    """The first set's held-out frames, with reviewed labels only."""
+    held_out: list[Dataset]
+    """The validation frames of each of those sets, with reviewed labels only."""
     report: list[str]
     """Lines that say what was used and what was left out."""
+
+    @property
+    def validation(self) -> Dataset:
+        """The first set's held-out frames, on which a run is scored."""
+        return self.held_out[0]
 
 
 def select_data(
@@ -32,12 +37,12 @@ def select_data(
 ) -> Selection:
     """Only reviewed labels are selected, and proposals too if the recipe says so.
 
-    When fine-tuning, the labels of `known_classes` are left out. `legacy` selects as the first
-    release did: every frame as if it were reviewed, and known classes by their spelling alone.
+    `known_classes` are the base model's, when fine-tuning. `legacy` selects as the first release
+    did: every frame as if it were reviewed, and no label that is spelt as a known class.
     """
     report: list[str] = []
     if recipe.base:
-        datasets, report = _without_known_classes(datasets, known_classes, legacy)
+        datasets, report = _for_fine_tuning(datasets, known_classes, legacy)
     usable = [dataset if legacy else dataset.reviewed(recipe.use_proposals) for dataset in datasets]
     with_boxes = _labelled_classes(usable)
     if not with_boxes:
@@ -68,34 +73,34 @@ def select_data(
             report.append(f"{proposals} of the boxes used are unreviewed proposals")
         if count := len(used.samples) - len(trained.samples):
             report.append(f"{count} of the frames used are held out for validation")
-    return Selection(training, validation[0], report)
+    return Selection(training, validation, report)
 
 
-def _without_known_classes(
+def _for_fine_tuning(
     datasets: Sequence[Dataset], known_classes: Collection[str], legacy: bool
 ) -> tuple[list[Dataset], list[str]]:
-    """The sets with only the classes that are new to the base model, and a line for the report."""
+    """The sets with the classes that an added branch can learn, and lines for the report."""
     labelled, remaining = _labelled_classes(datasets), []
-    known: dict[str, tuple[str, ...]] = {}
+    known, left_out = set(), set()
     for dataset in datasets:
         matches = model_names(dataset.classes, known_classes)
-        if legacy:
-            matches = {name: (name,) if name in known_classes else () for name in matches}
-        remaining.append(dataset.with_classes([n for n in labelled if not matches.get(n)]))
-        known |= {name: matches[name] for name in dataset.labelled_classes if matches[name]}
-    listed = ", ".join(
-        name if name in theirs else f"{name} (as {' or '.join(theirs)})"
-        for name, theirs in sorted(known.items())
-    )
-    if known and not _labelled_classes(remaining):
-        raise InputError(
-            f"no new class: the model knows {listed}; label a new class, "
-            "or name with --drop the classes to learn again from these labels"
-        )
-    boxes = sum(dataset.box_count for dataset in datasets)
-    boxes -= sum(dataset.box_count for dataset in remaining)
-    line = f"left out {boxes} boxes of classes that the model already knows: {listed}"
-    return remaining, [line] if known else []
+        # A label such as VOC's `tvmonitor` does not say which of the model's classes it is.
+        unusable = {
+            name
+            for name, theirs in matches.items()
+            if (name in known_classes if legacy else len(theirs) > 1)
+        }
+        remaining.append(dataset.with_classes(labelled - unusable))
+        for name in dataset.labelled_classes:
+            theirs = " or ".join(matches[name])
+            if name in unusable or (theirs and not legacy):
+                described = name if name == theirs else f"{name} (as {theirs})"
+                (left_out if name in unusable else known).add(described)
+    lines = {"also learning classes that the model knows": known, "left out": left_out}
+    report = [f"{what}: {', '.join(sorted(names))}" for what, names in lines.items() if names]
+    if left_out and not _labelled_classes(remaining):
+        raise InputError(f"{report[-1]}; label each box with one class")
+    return remaining, report
 
 
 def _hold_out(dataset: Dataset, share: float, legacy: bool) -> tuple[Dataset, Dataset]:

@@ -20,6 +20,7 @@ from rgbd_detector_training.data.backbone import Backbone, int8_ranges
 from rgbd_detector_training.data.batches import LabelledViews, MixedSampler, Source
 from rgbd_detector_training.data.blanks import blank_frames
 from rgbd_detector_training.data.cache_limit import CacheLease
+from rgbd_detector_training.data.class_matching import model_names
 from rgbd_detector_training.data.class_matrix import class_matrix
 from rgbd_detector_training.data.dataset import Dataset
 from rgbd_detector_training.data.features import FeatureCache
@@ -62,7 +63,8 @@ class Trainer:
         self._vocabulary = Vocabulary(sets, not legacy, taught_classes(self.data.training))
         classes = self._vocabulary.classes
         if base:
-            self._description = finetune.extended(base.description, kept, classes)
+            matches = model_names(classes, () if legacy else kept)
+            self._description = finetune.extended(base.description, kept, matches)
             if recipe.architecture not in (Architecture(), self._description.architecture):
                 raise InputError("the base model decides the architecture; remove those keys")
         else:

@@ -111,9 +111,10 @@ class Recipe(BaseModel):
             )
         if not self.base and self.drop:
             raise ValueError("only a base model has classes to drop; use the finetune recipe")
-        if not self.base and (self.architecture.additions or self.architecture.dropped):
+        network = self.architecture
+        if not self.base and (network.additions or network.dropped or network.joined):
             raise ValueError(
-                "architecture.additions and architecture.dropped are set by fine-tuning; "
+                "architecture.additions, dropped and joined are set by fine-tuning; "
                 "remove them, or use the finetune recipe"
             )
         return self

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from tiny import BRIEF
@@ -5,6 +7,7 @@ from tiny import BRIEF
 from rgbd_detector_ros import Detector, InputError
 from rgbd_detector_ros.inference.inputs import prepare
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
+from rgbd_detector_ros.inference.weights import Weights
 from rgbd_detector_training.data.dataset import Dataset
 from rgbd_detector_training.engine.train import train
 from rgbd_detector_training.evaluation.scores import evaluate
@@ -27,7 +30,8 @@ def base(request, coco_file, tmp_path):
 def test_a_class_is_added_and_the_old_one_keeps_every_score(base, coco_file, tmp_path):
     dataset = Dataset.load(coco_file)
     # With depth for CMAC, and without for RJA.
-    model = _finetuned(base, dataset, tmp_path / "run", "detection.steps=120")
+    discs = dataset.with_classes(["red_disc"])
+    model = _finetuned(base, discs, tmp_path / "run", "detection.steps=120")
     old, new = (Detector.load(path, engine="torch") for path in (base, model))
     assert new.classes == ("square", "red_disc")
     assert evaluate(new, dataset).per_class["red_disc"] > 80
@@ -44,16 +48,27 @@ def test_a_class_is_added_and_the_old_one_keeps_every_score(base, coco_file, tmp
 @pytest.mark.parametrize("base", ["cmac"], indirect=True)
 def test_classes_are_dropped_and_learned_again_without_depth(base, coco_file, tmp_path):
     dataset = Dataset.load(coco_file).without_depth()
-    with pytest.raises(InputError, match="no new class: the model knows square"):
-        _finetuned(base, dataset.with_classes(["square"]), tmp_path / "none")
     with pytest.raises(InputError, match="no class cow to drop; choose all, square"):
         _finetuned(base, dataset, tmp_path / "none", "drop=[cow]")
 
-    both = _finetuned(base, dataset, tmp_path / "both")
-    again = _finetuned(both, dataset, tmp_path / "again", "drop=Square")
+    both = _finetuned(base, dataset.with_classes(["red_disc"]), tmp_path / "both")
+    again = _finetuned(both, dataset.with_classes(["square"]), tmp_path / "again", "drop=Square")
     before, after = (Detector.load(path, engine="torch") for path in (both, again))
     assert after.classes == ("red_disc", "square")
     inputs = prepare(dataset.samples[0].frame(), before.architecture)
     kept, now = (detector.engine.run(inputs, Stopwatch())["scores"] for detector in (before, after))
     assert np.allclose(now[: len(kept), 0], kept[:, 1], atol=1e-5)
     assert not now[: len(kept), 1].any()
+
+
+@pytest.mark.parametrize("base", ["cmac"], indirect=True)
+def test_labels_of_a_known_class_improve_it_and_turn_it_on(base, coco_file, tmp_path):
+    weights = Weights.load(base)
+    turned_off = weights.description.model_copy(update={"off_by_default": ("square",)})
+    replace(weights, description=turned_off).save(base)
+    dataset = Dataset.load(coco_file)
+    model = _finetuned(base, dataset, tmp_path / "run", "detection.steps=120")
+    old, new = (Detector.load(path, engine="torch") for path in (base, model))
+    assert (old.default_classes, new.default_classes) == ((), ("square", "red_disc"))
+    assert evaluate(old, dataset).per_class["square"] < 50
+    assert evaluate(new, dataset).per_class["square"] > 80

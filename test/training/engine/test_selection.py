@@ -107,14 +107,16 @@ def test_a_set_with_only_proposals_needs_the_option(coco_file, recipe):
 
 
 def test_fine_tuning_says_which_labels_and_sets_it_leaves_out(coco_file):
-    dataset = Dataset.load(coco_file)
-    datasets = [dataset.with_classes(["square"]), dataset]
-    selection = select_data(datasets, Recipe.load("finetune", ["validation=0"]), ["square"])
+    dataset = _named(coco_file, "drill", "tvmonitor")
+    datasets, known = [dataset.with_classes(["tvmonitor"]), dataset], ["monitor", "television"]
+    selection = select_data(datasets, Recipe.load("finetune", ["validation=0"]), known)
     assert selection.report[:2] == [
-        "left out 24 boxes of classes that the model already knows: square",
+        "left out: tvmonitor (as monitor or television)",
         "data set 1 is not used: it has no reviewed frame of a class to learn",
     ]
-    assert [used.classes for used in selection.training] == [("red_disc",)]
+    assert [used.classes for used in selection.training] == [("drill",)]
+    with pytest.raises(InputError, match="label each box with one class"):
+        select_data(datasets[:1], Recipe.load("finetune"), known)
 
 
 def test_reviewing_a_frame_changes_what_a_run_is_recognised_by(coco_file):
@@ -139,10 +141,10 @@ def _named(coco_file, *classes):
 def test_fine_tuning_knows_a_synonym_and_learns_a_narrower_class(coco_file):
     datasets, recipe = [_named(coco_file, "couch", "armchair")], Recipe.load("finetune")
     selection = select_data(datasets, recipe, ["chair", "sofa"])
-    assert selection.training[0].classes == ("armchair",)
-    assert selection.report[0].endswith("the model already knows: couch (as sofa)")
-    released = select_data(datasets, recipe, ["chair", "sofa"], legacy=True)
-    assert released.training[0].classes == ("couch", "armchair")
+    assert selection.training[0].classes == ("couch", "armchair")
+    assert selection.report[0] == "also learning classes that the model knows: couch (as sofa)"
+    released = select_data(datasets, recipe, ["armchair", "sofa"], legacy=True)
+    assert released.training[0].classes == ("couch",)
 
 
 def test_a_class_is_dropped_by_its_synonym_but_not_by_a_narrower_word():
