@@ -28,7 +28,7 @@ def with_mosaics(dataset: Dataset, below: int) -> Dataset:
         sample
         for sample in dataset.samples
         if not (sample.depth or sample.teacher or sample.unreviewed or sample.proposed)
-        and max(image_size(sample.rgb)) < below
+        and max(image_size(sample.rgb, upright=True)) < below
     ]
     tiled = small[: len(small) - len(small) % len(_CORNERS)]
     groups = (tiled[start : start + len(_CORNERS)] for start in range(0, len(tiled), len(_CORNERS)))

@@ -66,7 +66,7 @@ class Validation:
             self._outputs[sample.rgb] = boxes, outputs["scores"]
 
     def figures(self) -> dict[str, Figure]:
-        """For the classes with validation boxes: people's if there are enough, else the teacher's."""
+        """Against people's boxes if there are enough, and otherwise against the teacher's."""
         figures = self._figures(self._of_people, "people")
         rest = [
             name for name in self._classes if name not in figures or figures[name].boxes < MIN_BOXES
@@ -75,7 +75,7 @@ class Validation:
         return figures | self._figures([taught] if taught.labelled_classes else [], "teacher")
 
     def power_for_precision(self, classes: Collection[str]) -> float:
-        """The power of the scores at which the default threshold is right `PRECISION`% of the time."""
+        """The power to raise the scores to, for `PRECISION` at the default threshold."""
         low, high = _POWERS
         for _ in range(_BISECTIONS):
             middle = (low * high) ** 0.5

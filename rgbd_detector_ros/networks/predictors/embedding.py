@@ -48,7 +48,7 @@ class RegionDetail(nn.Module):
 
 
 class EmbeddingPredictor(nn.Module):
-    """Text embeddings all point nearly the same way, which makes them slow to learn against.
+    """The text embeddings of related names are close, which makes them slow to tell apart.
 
     So the layers predict coordinates in the class matrix's dual basis, one for each class.
     """
