@@ -11,6 +11,7 @@ from rgbd_detector_ros.drawing.colours import Colour
 from rgbd_detector_ros.geometry.masks import Window, instance_image
 
 _OPACITY = 0.25
+_LINE = 2  # pixels, for a picture 640 wide
 
 
 def draw_masks(
@@ -21,7 +22,7 @@ def draw_masks(
 ) -> None:
     """Draw in place. Each pixel shows one object, so that overlapping tints do not add up."""
     instances = instance_image(masks, scores, (picture.shape[1], picture.shape[0]))
-    line = max(1, round(max(picture.shape[:2]) / 640))
+    line = max(1, round(_LINE * max(picture.shape[:2]) / 640))
     kernel = np.ones((2 * line + 1,) * 2, np.uint8)
     for number, ((window, mask), colour) in enumerate(zip(masks, colours, strict=True), 1):
         if not mask.size:

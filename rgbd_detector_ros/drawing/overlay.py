@@ -16,10 +16,12 @@ def draw_overlay(rgb: np.ndarray, found: Detections) -> np.ndarray:
     picture = rgb.copy()
     captions = [caption(found, index) for index in range(len(found))]
     colours = box_colours(found.class_names, found.boxes)
-    if found.box_masks.shape[1] > 1:  # a mask of one cell only repeats its box
+    has_masks = found.box_masks.shape[1] > 1  # a mask of one cell only repeats its box
+    if has_masks:
         masks = [found.mask_in_box(index) for index in range(len(found))]
         draw_masks(picture, masks, found.scores, colours)
-    Pen(picture).labelled_boxes(found.boxes, captions, colours)
+    # Thick boxes would hide the outlines.
+    Pen(picture, line_zoom=0.5 if has_masks else 1).labelled_boxes(found.boxes, captions, colours)
     return picture
 
 

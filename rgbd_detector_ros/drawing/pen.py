@@ -18,11 +18,11 @@ _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 class Pen:
     """Draws on `picture` in place. Labels avoid the boxes and labels drawn before them."""
 
-    def __init__(self, picture: np.ndarray, text_zoom: float = 1) -> None:
+    def __init__(self, picture: np.ndarray, text_zoom: float = 1, line_zoom: float = 1) -> None:
         self._picture = picture
         scale = max(picture.shape[:2]) / 640
         self._font_size = max(_MIN_FONT_SIZE, round(_FONT_SIZE * text_zoom * scale))
-        self._line = max(1, round(2 * scale))
+        self._line = max(1, round(2 * line_zoom * scale))
         self._boxes = np.zeros((0, 4))
         self._labels = np.zeros((0, 4))
 
