@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import compress
-
 import cv2
 import numpy as np
 
-from rgbd_detector_ros.drawing.colours import Colour, box_colours
-from rgbd_detector_ros.drawing.masks import draw_masks
+from rgbd_detector_ros.drawing.colours import box_colours
 from rgbd_detector_ros.drawing.pen import Pen
 from rgbd_detector_ros.frames.files import read_frame, write_picture
-from rgbd_detector_ros.rle import Rle
-from rgbd_detector_training.data.segmentation import decode_mask, usable_rle
+from rgbd_detector_training.data.drawing import draw_rles
+from rgbd_detector_training.data.segmentation import usable_rle
 from rgbd_detector_training.labelling.store import LabelStore
 
 _COLUMNS, _ROWS = 6, 8
@@ -49,7 +46,7 @@ def _tile(store: LabelStore, frame: int) -> np.ndarray:
     corners = scale * np.reshape([box.corners(size) for box in boxes], (-1, 4))
     colours = box_colours(names, corners)
     rles = [usable_rle(box.segmentation, size, sample.rgb) for box in boxes]
-    _draw_masks(tile[:height, :width], rles, colours)
+    draw_rles(tile[:height, :width], rles, colours)
     pen.label(sample.rgb.stem[-_NAME_LENGTH:] + state, np.array([0, len(tile)]), _BACKGROUND)
     if boxes:
         texts = [
@@ -61,13 +58,3 @@ def _tile(store: LabelStore, frame: int) -> np.ndarray:
             pen.box(outset, colour)
         pen.labelled_boxes(corners, texts, colours)
     return tile
-
-
-def _draw_masks(picture: np.ndarray, rles: list[Rle | None], colours: list[Colour]) -> None:
-    size, whole = picture.shape[1::-1], (slice(None), slice(None))
-    masks = [
-        (whole, cv2.resize(255 * decode_mask(rle).view(np.uint8), size) > 127)
-        for rle in rles
-        if rle
-    ]
-    draw_masks(picture, masks, np.ones(len(masks)), [*compress(colours, rles)])

@@ -1,4 +1,5 @@
 import json
+from base64 import b64decode
 from dataclasses import replace
 
 import cv2
@@ -14,6 +15,8 @@ from rgbd_detector_ros.cli.evaluate import print_scores
 from rgbd_detector_ros.geometry.cuboids import Cuboids
 from rgbd_detector_training.data.dataset import Dataset, Sample, load_evaluation_set
 from rgbd_detector_training.evaluation.report import page
+from rgbd_detector_training.evaluation.report.mistakes import Box
+from rgbd_detector_training.evaluation.report.pictures import picture_uri
 from rgbd_detector_training.evaluation.scores import Evaluator
 
 SIZE, CLASSES = (160, 120), ("chair", "desk")
@@ -136,6 +139,13 @@ def test_masks_change_no_box_score_and_are_shown_only_where_there_are_any(image,
     assert "<b>10.0</b>mask AP50:95" in page.render(with_masks, "val.json", "cmac")
     print_scores(without.scores())
     assert "mask" not in capsys.readouterr().out + page.render(without, "val.json", "cmac")
+
+
+def test_the_reports_picture_shows_the_mask_of_the_missed_object_alone(image):
+    sample = chairs(image, *(rectangle(*box) for box in BOXES.tolist()))
+    jpeg = b64decode(picture_uri(sample, Box("chair", BOXES[1]), None).partition(",")[2])
+    picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
+    assert (picture[100, [55, 190, 330]] > 20).tolist() == [False, True, False]
 
 
 def test_a_set_is_loaded_with_its_masks_and_a_damaged_one_costs_only_a_warning(coco_file, caplog):

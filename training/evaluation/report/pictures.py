@@ -9,6 +9,8 @@ import numpy as np
 
 from rgbd_detector_ros.drawing.pen import Pen
 from rgbd_detector_training.data.dataset import Sample
+from rgbd_detector_training.data.drawing import draw_rles
+from rgbd_detector_training.data.segmentation import usable_rle
 from rgbd_detector_training.evaluation.report.mistakes import Box
 
 LABELLED, DETECTED = (0, 200, 255), (255, 150, 0)
@@ -21,6 +23,11 @@ def picture_uri(sample: Sample, label: Box | None, detection: Box | None) -> str
     zoom = _SIDE / max(rgb.shape[:2])
     height, width = (max(1, round(zoom * side)) for side in rgb.shape[:2])
     picture = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA)
+    if label and sample.segmentations:
+        given = sample.segmentations[np.abs(sample.boxes - label.corners).sum(1).argmin()]
+        draw_rles(
+            picture, [usable_rle(given, (rgb.shape[1], rgb.shape[0]), sample.rgb)], [LABELLED]
+        )
     pen = Pen(picture, text_zoom=1.8)
     for box, colour in ((label, LABELLED), (detection, DETECTED)):
         if box:
