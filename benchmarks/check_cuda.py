@@ -18,19 +18,25 @@ from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_ros.inference.engines import choose_device
 from rgbd_detector_ros.inference.engines.pytorch import TorchEngine
 from rgbd_detector_ros.inference.inputs import prepare
-from rgbd_detector_ros.inference.silhouettes import blank_batch, run_in_torch
+from rgbd_detector_ros.inference.segmenting import blank_prompts
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.testing.room import VGA_CAMERA, render_room
 
 TOLERANCES = {"fp16": 0.02, "fp32": 0.005}
-SILHOUETTE_TOLERANCE = 0.05  # in logits
+MASK_TOLERANCE = 0.05  # in logits
+FEATURE_SCALE = 5
 TIMED_OBJECTS, TIMED_FRAMES = 10, 200
 
 
 def by_proposal(outputs: dict[str, np.ndarray]) -> np.ndarray:
     """A row of all outputs for each proposal, which does not depend on the proposals' order."""
     count = len(outputs["boxes"])
+    if "mask_features" in outputs:
+        # They are not of a proposal, and are several times as large as the other outputs.
+        features = outputs["mask_features"].mean(0).ravel() / FEATURE_SCALE
+        outputs = outputs | {"mask_features": np.tile(features, (count, 1))}
     if "joint" in outputs:
         joint = np.tile(outputs["joint"].ravel(), (count, 1))
         outputs = outputs | {"joint": joint, "edges": np.sort(outputs["edges"])}
@@ -45,10 +51,19 @@ def difference(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.median(np.abs(ours[:, None] - theirs).max(2).min(1)))
 
 
-def silhouette_error(engine: TorchEngine, random: np.random.Generator) -> float:
-    features = random.uniform(-1, 1, blank_batch(20)[0].shape).astype(np.float32)
-    labels = np.arange(len(features))
-    return np.abs(engine.run_silhouette(features, labels) - run_in_torch(features, labels)).max()
+def mask_error(
+    cuda: TorchEngine, cpu: TorchEngine, architecture: Architecture, random: np.random.Generator
+) -> float:
+    """In logits, over more boxes than one batch holds."""
+    blank = blank_prompts(architecture, 20)
+    arrays = [
+        random.uniform(0, 1 if a.dtype == np.float32 else 30, a.shape).astype(a.dtype)
+        for a in blank
+    ]
+    prompts = blank._make(arrays)
+    prompts.boxes[..., 2:] += 1
+    prompts.boxes[...] /= 2
+    return np.abs(cuda.segment(prompts) - cpu.segment(prompts)).max()
 
 
 def time_stages(detector: Detector, frame: Frame) -> dict[str, float]:
@@ -93,12 +108,12 @@ def check(model: Path, device: torch.device, precision: str) -> bool:
             for one in inputs
         ]
     )
-    in_logits = silhouette_error(cuda, random)
+    in_logits = mask_error(cuda, cpu, architecture, random)
     stages = time_stages(Detector(weights.description, cuda), frames[1])
     print(f"{model.stem}, {cuda.name}")
-    print(f"  error {error:.5f} of {TOLERANCES[precision]}, silhouettes {in_logits:.5f}")
+    print(f"  error {error:.5f} of {TOLERANCES[precision]}, masks {in_logits:.5f}")
     print("  ms:", "; ".join(f"{stage} {ms:.2f}" for stage, ms in stages.items()))
-    exact = error <= TOLERANCES[precision] and in_logits <= SILHOUETTE_TOLERANCE
+    exact = error <= TOLERANCES[precision] and in_logits <= MASK_TOLERANCE
     return bool(exact) and "captured" in cuda.name
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from rgbd_detector_ros.frames.camera import Camera
-from rgbd_detector_ros.frames.frame import clean_depth
+from rgbd_detector_ros.frames.frame import Frame, clean_depth
 from rgbd_detector_ros.geometry.masks import paste_mask
 
 _EDGE_ANGLE = 0.006  # radians: how far into a mask a camera's flying pixels reach
@@ -26,6 +26,15 @@ class Clouds(NamedTuple):
     """[N, 4] in the depth image. They stay in place when a tracker moves the objects' boxes."""
     depth_ranges: np.ndarray
     """[N, 2]: the nearest and farthest depth of each object."""
+
+    @classmethod
+    def of(cls, frame: Frame, boxes: np.ndarray, depth_ranges: np.ndarray) -> Clouds:
+        """Boxes are in the colour image's pixels."""
+        assert frame.depth is not None
+        assert frame.camera is not None
+        size = frame.depth.shape[1], frame.depth.shape[0]
+        scaled = boxes * np.tile(np.divide(size, frame.size), 2)
+        return cls(frame.depth.copy(), frame.camera.resized(*size), scaled, depth_ranges)
 
     def select(self, rows: np.ndarray) -> Clouds:
         return self._replace(boxes=self.boxes[rows], depth_ranges=self.depth_ranges[rows])

@@ -17,19 +17,27 @@ from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.checks import drop_implausible_depth
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.frames.rotation import Rotation
-from rgbd_detector_ros.geometry.cuboids import Cuboids
+from rgbd_detector_ros.geometry.clouds import Clouds
 from rgbd_detector_ros.geometry.ground import Ground, estimate_ground
-from rgbd_detector_ros.geometry.patches import sample_patches
 from rgbd_detector_ros.inference.detections import CmacAttention, Detections, RjaAttention
 from rgbd_detector_ros.inference.engines import Engine, create_engine
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input, prepare
 from rgbd_detector_ros.inference.letterbox import Letterbox
-from rgbd_detector_ros.inference.locating import NEIGHBOUR_SCORE, clouds_of, locate
+from rgbd_detector_ros.inference.locating import Locations, locate
 from rgbd_detector_ros.inference.nms import MAX_DETECTIONS, SoftNms
-from rgbd_detector_ros.inference.silhouettes import blank_batch
+from rgbd_detector_ros.inference.segmenting import (
+    NEIGHBOUR_SCORE,
+    blank_features,
+    blank_prompts,
+    box_angles,
+    make_prompts,
+    segmenter_labels,
+    segmenter_path,
+)
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Description, Weights
 from rgbd_detector_ros.names import class_name
+from rgbd_detector_ros.networks.segmenter.network import read_classes
 from rgbd_detector_ros.vocabulary import canonical_name, names_of_label
 
 
@@ -51,14 +59,15 @@ class Detector:
         self.default_classes = tuple(compress(self.classes, self._on_by_default))
         """Those that are reported unless `classes` names others."""
         self._spellings = np.array([*map(class_name, self.classes)])
+        self._segmenter_labels = segmenter_labels(self.classes, read_classes(segmenter_path()))
         self.architecture = description.architecture
         self.reads_depth = self.architecture.depth is not None
         """Whether the network takes depth. Every model uses depth, if given, for positions."""
         self.engine = engine
-        self._network_lock, self._silhouette_lock = threading.Lock(), threading.Lock()
+        self._network_lock, self._segmenter_lock = threading.Lock(), threading.Lock()
         # An engine's first run is slow.
         engine.run(blank_input(self.architecture), Stopwatch())
-        engine.run_silhouette(*blank_batch(1))
+        engine.segment(blank_prompts(self.architecture, 1))
 
     @classmethod
     def load(
@@ -148,7 +157,7 @@ class Detector:
         return Preprocessed(frame, ground, inputs, stopwatch)
 
     def infer(self, prepared: Preprocessed) -> dict[str, np.ndarray]:
-        """Run the network. The outputs have the names that docs/onnx.md lists."""
+        """Run the network. docs/onnx.md lists the outputs; `mask_features` stands for `masks`."""
         with self._network_lock:
             return self.engine.run(prepared.inputs, prepared.stopwatch)
 
@@ -160,7 +169,7 @@ class Detector:
         *,
         classes: Iterable[str] = (),
     ) -> Detections:
-        """Apply NMS, and locate the objects in 3D. `classes` limits what is reported."""
+        """Apply NMS, outline the objects and locate them. `classes` limits what is reported."""
         if not 0 <= score_threshold <= 1:
             raise InputError(f"score_threshold is {score_threshold}; give a number from 0 to 1")
         frame, ground, inputs, stopwatch = prepared
@@ -176,37 +185,32 @@ class Detector:
         attention = _attention(outputs, rows, letterbox)
         stopwatch.lap("nms")
 
-        if ground is None:
-            cuboids = Cuboids.unknown(len(rows))
-            return Detections(
-                boxes,
-                scores,
-                names,
-                cuboids.centres.copy(),
-                cuboids,
-                attention,
-                None,
-                image_size=frame.size,
-            )
         neighbours = all_boxes[nms.select(NEIGHBOUR_SCORE, self._on_by_default).proposals]
-        positions, cuboids = locate(
-            sample_patches(boxes, frame, letterbox.rotation),
-            names,
-            ground,
-            letterbox.rotation.of_boxes(neighbours, frame.size),
-            self._run_silhouette,
+        features = outputs.get("mask_features", blank_features(self.architecture))
+        prompts = make_prompts(
+            frame, ground, inputs, boxes, self._segmenter_labels[labels], neighbours, features
         )
-        stopwatch.lap("locate")
+        with self._segmenter_lock:
+            logits = self.engine.segment(prompts)
+        stopwatch.lap("masks")
+
+        located, clouds = Locations.unknown(len(rows)), None
+        if ground is not None:
+            located = locate(prompts.points[0], logits, box_angles(prompts), ground.up)
+            clouds = Clouds.of(frame, boxes, located.depth_ranges) if len(rows) else None
+            stopwatch.lap("locate")
         return Detections(
             boxes,
             scores,
             names,
-            positions,
-            cuboids,
+            located.positions,
+            located.cuboids,
             attention,
             ground,
             image_size=frame.size,
-            clouds=clouds_of(frame, boxes, positions, cuboids),
+            box_masks=np.rot90(logits, letterbox.rotation.degrees // 90, (1, 2)),
+            covariances=located.covariances,
+            clouds=clouds,
         )
 
     def class_mask(self, names: Iterable[str]) -> np.ndarray:
@@ -228,10 +232,6 @@ class Detector:
             return exact
         meanings = names_of_label(name)
         return np.array([canonical_name(own) in meanings for own in self.classes])
-
-    def _run_silhouette(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        with self._silhouette_lock:
-            return self.engine.run_silhouette(features, labels)
 
 
 def _attention(

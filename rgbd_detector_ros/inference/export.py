@@ -1,4 +1,4 @@
-"""The whole network, backbone and HHA included, as one ONNX file."""
+"""The whole network, backbone, HHA and masks included, as one ONNX file."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from rgbd_detector_ros.defaults import SCORE_THRESHOLD
 from rgbd_detector_ros.geometry.normals import GRID_SIDE
 from rgbd_detector_ros.inference.inputs import PADDING_COLOUR
+from rgbd_detector_ros.inference.proposal_masks import ProposalMasks
+from rgbd_detector_ros.inference.segmenting import ProjectingNetwork
 from rgbd_detector_ros.inference.weights import Weights
 
 _OPSET = 18
@@ -24,7 +26,8 @@ class PinholeNetwork(nn.Module):
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.network = weights.build()
+        self.network = ProjectingNetwork(weights)
+        self.masks = ProposalMasks(self.network.segmenter, weights.description)
         sides = (
             torch.linspace(0, side, GRID_SIDE)
             for side in weights.description.architecture.depth_size
@@ -33,11 +36,12 @@ class PinholeNetwork(nn.Module):
 
     def forward(self, rgb: Tensor, *depth_inputs: Tensor) -> dict[str, Tensor]:
         if not depth_inputs:
-            return self.network(rgb)
+            return self.masks(self.network(rgb), rgb)
         depth, intrinsics, up, camera_height, dark = depth_inputs
         rays = (self.pixels - intrinsics[:, 2:, None]) / intrinsics[:, :2, None]
         view = torch.cat([up, camera_height[:, None], rays.flatten(1)], 1)
-        return self.network(rgb, depth, view, dark[:, None, None, None])
+        outputs = self.network(rgb, depth, view, dark[:, None, None, None])
+        return self.masks(outputs, rgb, *depth_inputs)
 
 
 def export_onnx(weights: Weights) -> bytes:
@@ -68,6 +72,8 @@ def export_onnx(weights: Weights) -> bytes:
         "postprocessing": {
             "boxes": "left, top, right, bottom in fractions of the rgb input, padding included",
             "scores": "from 0 to 1 for each box and class, before non-maximum suppression",
+            "masks": "logits that span each box after it is clipped to the rgb input; "
+            "resize them bilinearly to the box, and keep the pixels above 0",
             "score_threshold": SCORE_THRESHOLD,
         },
     }

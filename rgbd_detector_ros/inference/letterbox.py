@@ -22,6 +22,11 @@ class Letterbox(NamedTuple):
         upright = (fractions * self.extent).clip(0, self.size * 2).astype(np.float32)
         return self.rotation.inverse.of_boxes(upright, self.size)
 
+    def boxes_to_fractions(self, pixels: np.ndarray) -> np.ndarray:
+        """The inverse of `boxes_to_pixels`."""
+        upright = self.rotation.of_boxes(pixels, self.rotation.of_size(self.size))
+        return (upright / self.extent).astype(np.float32)
+
     def maps_to_image(self, maps: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
         """Maps [N, rows, columns] rotated back, and the pixels that they span from top left."""
         if not self.rotation.degrees:

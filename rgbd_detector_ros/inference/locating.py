@@ -1,60 +1,67 @@
-"""From 2D boxes to positions and 3D boxes."""
+"""From masks to positions, their covariances and 3D boxes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from rgbd_detector_ros.frames.frame import Frame
-from rgbd_detector_ros.geometry.clouds import Clouds
-from rgbd_detector_ros.geometry.cuboids import Cuboids, fit_cuboids
-from rgbd_detector_ros.geometry.ground import Ground
-from rgbd_detector_ros.geometry.patches import INSIDE, Patches
-from rgbd_detector_ros.geometry.point_features import point_features
-from rgbd_detector_ros.inference.silhouettes import RunSilhouette, run_in_torch, silhouette_labels
+from rgbd_detector_ros.geometry.cuboids import Cuboids, fit_cuboids, weighted_quantiles
+from rgbd_detector_ros.geometry.patches import INSIDE, MASK_SIDE
 
-NEIGHBOUR_SCORE = 0.35
-"""Objects with this score count as possible occluders, whatever is being reported."""
+COVARIANCE_WEIGHTS = np.array([0.01, 0.1, 0.01, 0.001, 1e-5], np.float32)
+"""Of `Locations.error_terms`. `benchmarks/masks.py --validation` fits them."""
 _MIN_READINGS = 8
-_MIN_RELATIVE_PROBABILITY = 0.35  # of the highest in the box
 _GAP_M, _GAP_IN_SIZES = 0.15, 0.5
+_EDGE_SAMPLES = 2
+_CORE_OUTLIERS, _SLACK_IN_DEPTHS, _SLACK_IN_SIZES = 0.01, 0.15, 0.15
 
 
-def locate(
-    patches: Patches,
-    names: Sequence[str],
-    ground: Ground,
-    neighbours: np.ndarray,
-    run_silhouette: RunSilhouette = run_in_torch,
-) -> tuple[np.ndarray, Cuboids]:
-    """The centre [N, 3] of each object's visible points, and the upright box around them."""
-    positions, cuboids = np.full((len(names), 3), np.nan, np.float32), Cuboids.unknown(len(names))
-    known = (patches.points[INSIDE][..., 2] > 0).sum((1, 2)) >= _MIN_READINGS
+class Locations(NamedTuple):
+    """N objects in the optical frame. One with too few readings under its mask has NaN."""
+
+    positions: np.ndarray
+    cuboids: Cuboids
+    depth_ranges: np.ndarray
+    """[N, 2]: the nearest and farthest depth that belongs to each object."""
+    error_terms: np.ndarray
+    """[N, 5, 3, 3]: the sources of each position's error, as covariances of unknown scale."""
+
+    @classmethod
+    def unknown(cls, count: int) -> Locations:
+        positions, ranges, terms = (
+            np.full((count, *shape), np.nan, np.float32)
+            for shape in ([3], [2], [len(COVARIANCE_WEIGHTS), 3, 3])
+        )
+        return cls(positions, Cuboids.unknown(count), ranges, terms)
+
+    @property
+    def covariances(self) -> np.ndarray:
+        return np.einsum("t,ntij->nij", COVARIANCE_WEIGHTS, self.error_terms)
+
+
+def locate(points: np.ndarray, logits: np.ndarray, angles: np.ndarray, up: np.ndarray) -> Locations:
+    """From `Patches.points`, the masks' logits on that grid, and each box's angle in radians."""
+    result, points = Locations.unknown(len(logits)), points[INSIDE]
+    known = ((logits > 0) & (points[:, 2] > 0)).sum((1, 2)) >= _MIN_READINGS
     if not known.any():
-        return positions, cuboids
-    patches = Patches(*(field[known] for field in patches))
-    points = patches.points[INSIDE].reshape(known.sum(), -1, 3)
-    features = point_features(patches, ground, neighbours)
-    logits = run_silhouette(features, silhouette_labels(names)[known]).reshape(len(points), -1)
-    probabilities = (1 / (1 + np.exp(-logits.clip(min=-80))) + 1e-9) * (points[..., 2] > 0)
-    likely = probabilities >= _MIN_RELATIVE_PROBABILITY * probabilities.max(1, keepdims=True)
-    angles = patches.angles.max(1, keepdims=True)
-    weights = _main_component(points[..., 2], probabilities * likely, angles)
-    positions[known] = (weights[:, None] @ points)[:, 0] / weights.sum(1, keepdims=True)
-    for column, values in zip(cuboids, fit_cuboids(points, weights, ground.up), strict=True):
+        return result
+    logits, angles = logits[known], angles[known, None]
+    points = points[known].reshape(len(logits), 3, -1).transpose(0, 2, 1)
+    z = points[..., 2]
+    probabilities = (z > 0) / (1 + np.exp(-logits.reshape(z.shape).clip(min=-30)))
+    weights = _main_component(z, probabilities * (logits > 0).reshape(z.shape), angles)
+    ranges = _depth_ranges(z, weights, _core(logits > 0), angles)
+    weights *= (z >= ranges[:, :1]) & (z <= ranges[:, 1:])
+    weights /= weights.sum(1, keepdims=True)
+
+    positions = weights[:, None] @ points
+    result.positions[known], result.depth_ranges[known] = positions[:, 0], ranges
+    result.error_terms[known] = _error_terms(points, positions, weights, probabilities, angles)
+    for column, values in zip(result.cuboids, fit_cuboids(points, weights, up), strict=True):
         column[known] = values
-    return positions, cuboids
-
-
-def clouds_of(frame: Frame, boxes: np.ndarray, positions: np.ndarray, cuboids: Cuboids) -> Clouds:
-    assert frame.depth is not None
-    assert frame.camera is not None
-    size = frame.depth.shape[1], frame.depth.shape[0]
-    reach = np.linalg.norm(cuboids.sizes, axis=1, keepdims=True) / 2
-    scaled = boxes * np.tile(np.divide(size, frame.size), 2)
-    ranges = positions[:, 2:] + reach * (-1, 1)
-    return Clouds(frame.depth.copy(), frame.camera.resized(*size), scaled, ranges)
+    return result
 
 
 def _main_component(z: np.ndarray, weights: np.ndarray, angles: np.ndarray) -> np.ndarray:
@@ -68,3 +75,41 @@ def _main_component(z: np.ndarray, weights: np.ndarray, angles: np.ndarray) -> n
     np.put_along_axis(components, order, gaps.cumsum(1), 1)
     best = [np.bincount(*row).argmax() for row in zip(components, weights, strict=True)]
     return weights * (components == np.array(best)[:, None])
+
+
+def _core(masks: np.ndarray) -> np.ndarray:
+    """The masks without their edges, as [N, samples]."""
+    square = np.ones((2 * _EDGE_SAMPLES + 1,) * 2, np.uint8)
+    eroded = [
+        cv2.erode(mask, square, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+        for mask in masks.astype(np.uint8)
+    ]
+    return np.reshape(eroded, (-1, MASK_SIDE**2)) > 0
+
+
+def _depth_ranges(
+    z: np.ndarray, weights: np.ndarray, core: np.ndarray, angles: np.ndarray
+) -> np.ndarray:
+    """The depths of each mask's core, and a little more. Flying pixels at its edge lie beyond."""
+    thin = (core & (weights > 0)).sum(1, keepdims=True) < 0.2 * (weights > 0).sum(1, keepdims=True)
+    near, far = weighted_quantiles(z, weights * (core | thin), (_CORE_OUTLIERS, 1 - _CORE_OUTLIERS))
+    slack = _SLACK_IN_DEPTHS * (far - near) + _SLACK_IN_SIZES * angles[:, 0] * near
+    return np.stack([near - slack, far + slack], 1)
+
+
+def _error_terms(
+    points: np.ndarray,
+    positions: np.ndarray,
+    weights: np.ndarray,
+    probabilities: np.ndarray,
+    angles: np.ndarray,
+) -> np.ndarray:
+    """The object's spread, the pull of the points in doubt, both in any direction, and noise."""
+    offsets, distances = points - positions, positions[..., 2:]
+    doubt = probabilities * (1 - probabilities) / probabilities.sum(1, keepdims=True)
+    doubt *= doubt.sum(1, keepdims=True)
+    spread, pull = (
+        (offsets * share[..., None]).transpose(0, 2, 1) @ offsets for share in (weights, doubt)
+    )
+    isotropic = [np.trace(term, axis1=1, axis2=2)[:, None, None] for term in (spread, pull)]
+    return np.stack([spread, pull, *(size * np.eye(3) for size in (*isotropic, distances**2))], 1)

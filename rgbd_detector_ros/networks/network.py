@@ -25,7 +25,8 @@ def forward_pass(
 ) -> dict[str, Any]:
     """Run the stages in order: `Network.stages` on tensors, or compiled copies of them on arrays.
 
-    The other arguments are `NetworkInput.arrays`. `Heads.decode` describes the outputs.
+    The other arguments are `NetworkInput.arrays`. `Heads.decode` describes the outputs. With the
+    segmenter's `projection` among the stages, there is one more: `mask_features`.
     """
     features = [stages["colour"](rgb)]
     if depth is not None:
@@ -33,7 +34,10 @@ def forward_pass(
     maps = [stages["neck"](*features)]
     if "fine" in stages:
         maps.append(stages["fine"](rgb, maps[0]))
-    return stages["heads"](*maps)
+    outputs = stages["heads"](*maps)
+    if "projection" in stages:
+        outputs = {**outputs, "mask_features": stages["projection"](features[0])}
+    return outputs
 
 
 class Network(nn.Module):

@@ -12,7 +12,12 @@ from rgbd_detector_ros.inference.engines import choose_device
 from rgbd_detector_ros.inference.engines.cuda import fold_batch_norms
 from rgbd_detector_ros.inference.engines.pytorch import TorchEngine
 from rgbd_detector_ros.inference.inputs import blank_input, prepare
-from rgbd_detector_ros.inference.silhouettes import blank_batch, run_in_torch
+from rgbd_detector_ros.inference.segmenting import (
+    blank_features,
+    blank_prompts,
+    load_segmenter,
+    make_prompts,
+)
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Description, Weights, shipped_models
 from rgbd_detector_ros.networks.architecture import Architecture
@@ -50,13 +55,22 @@ def test_openvino_gives_pytorchs_raw_tensors(model, reference, sample):
 
 
 @pytest.mark.parametrize("count", [1, 4, 7])
-def test_every_engine_gives_the_same_silhouettes(detector, reference, count):
+def test_every_engine_gives_the_same_masks(detector, reference, sample, count):
     random = np.random.default_rng(0)
-    features = random.normal(size=blank_batch(count)[0].shape).astype(np.float32)
-    labels = random.integers(30, size=count)
+    boxes = np.sort(random.uniform(0, 500, (count, 2, 2)), 1).reshape(-1, 4)
+    frame, ground, inputs, _ = detector.preprocess(Frame(*sample))
+    features = random.normal(size=blank_features(detector.architecture).shape).astype(np.float32)
+    prompts = make_prompts(
+        frame, ground, inputs, boxes, random.integers(30, size=count), boxes, features
+    )
+    expected = load_segmenter()(*map(torch.from_numpy, prompts))[0]
     for engine in (detector.engine, reference.engine):
-        logits = engine.run_silhouette(features, labels)
-        np.testing.assert_allclose(logits, run_in_torch(features, labels), atol=1e-3, rtol=1e-4)
+        np.testing.assert_allclose(engine.segment(prompts), expected, atol=1e-3, rtol=1e-4)
+
+
+def test_the_segmenter_never_reads_a_value_or_a_host_tensor():
+    prompts = (torch.from_numpy(array).to("meta") for array in blank_prompts(Architecture(), 3))
+    assert load_segmenter().to("meta")(*prompts).shape == (1, 3, 28, 28)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("bf16", 0.05), ("int8", 0.12)])

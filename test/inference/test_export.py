@@ -9,7 +9,7 @@ pytest.importorskip("onnxscript")
 
 import onnx
 
-from rgbd_detector_ros import Frame, InputError
+from rgbd_detector_ros import Detector, Frame, InputError
 from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.inference.engines.onnx_runtime import ort
 from rgbd_detector_ros.inference.inputs import prepare
@@ -45,6 +45,7 @@ def test_onnx_runtime_gives_pytorchs_tensors_from_the_file_alone(name, sample, t
     metadata = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
     assert metadata["classes"] == list(weights.description.classes)
     architecture, network = weights.description.architecture, weights.build()
+    detector, agreement = Detector.load(name, "cpu", engine="torch"), []
     for rgb in (sample[0], 0 * sample[0]):
         inputs = prepare(Frame(rgb, *sample[1:]), architecture)
         camera = sample[2].scaled(architecture.depth_size[0] / sample[2].width)
@@ -60,10 +61,20 @@ def test_onnx_runtime_gives_pytorchs_tensors_from_the_file_alone(name, sample, t
         outputs = session.run(None, {key: feed[key] for key in metadata["preprocessing"]})
         with torch.no_grad():
             expected = network(*map(torch.from_numpy, inputs.arrays(architecture)))
-        assert [output.name for output in session.get_outputs()] == [*expected]
+        assert [output.name for output in session.get_outputs()] == [*expected, "masks"]
+        masks = outputs.pop()
         for ours, theirs in zip(outputs, expected.values(), strict=True):
             # Near ties may reorder the weakest proposals.
             columns = slice(
                 8 if ours is outputs[-1] else None
             )  # RJA's edges have a column per proposal
             np.testing.assert_allclose(ours[0, :8, columns], theirs[0, :8, columns], atol=2e-3)
+
+        # The graph samples its own, smaller images, so its masks are close to the detector's.
+        prepared = detector.preprocess(Frame(rgb, *(sample[1:] if architecture.depth else ())))
+        found = detector.postprocess(prepared, detector.infer(prepared), 0.2)
+        boxes = inputs.letterbox.boxes_to_pixels(outputs[0][0])
+        for box, logits in zip(found.boxes, found.box_masks, strict=True):
+            ours = masks[0, np.abs(boxes - box).sum(1).argmin()] > 0
+            agreement.append(np.mean(ours == (logits > 0)))
+    assert np.mean(agreement) > 0.9

@@ -5,11 +5,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from geometry_msgs.msg import TransformStamped
 from hypothesis import settings
 from scipy.spatial.transform import Rotation
 
-from rgbd_detector_ros import Detector
+from rgbd_detector_ros import Detector, Frame
+from rgbd_detector_ros.inference.inputs import prepare
+from rgbd_detector_ros.inference.locating import locate
+from rgbd_detector_ros.inference.segmenting import (
+    blank_features,
+    box_angles,
+    in_batches,
+    load_segmenter,
+    make_prompts,
+)
+from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.testing.sample import motorcycle
 
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
@@ -34,6 +45,23 @@ def sample():
 @pytest.fixture(scope="session")
 def detector():
     return Detector.load("cmac", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def locate_boxes():
+    """Segments and locates given boxes in a depth image, as a detector does in the dark."""
+    segmenter, architecture = load_segmenter(), Architecture()
+
+    def run(boxes, depth, camera, ground):
+        frame = Frame(np.zeros((camera.height, camera.width, 3), np.uint8), depth, camera)
+        inputs, features = prepare(frame, architecture, ground), blank_features(architecture)
+        prompts = make_prompts(
+            frame, ground, inputs, boxes, np.zeros(len(boxes), int), boxes, features
+        )
+        logits = in_batches(lambda *batch: segmenter(*map(torch.from_numpy, batch)), 1, prompts)
+        return locate(prompts.points[0], logits, box_angles(prompts), ground.up)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -12,8 +12,6 @@ from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.frames.pose import CameraPose
 from rgbd_detector_ros.geometry.cuboids import Cuboids
 from rgbd_detector_ros.geometry.ground import Ground
-from rgbd_detector_ros.geometry.patches import sample_patches
-from rgbd_detector_ros.inference.locating import locate
 from rgbd_detector_ros.stream.follower import Follower
 from rgbd_detector_ros.testing.room import VGA_CAMERA, render_room
 from rgbd_detector_ros.tracking.shapes import ShapeFilter
@@ -58,7 +56,7 @@ def test_depth_tells_an_object_from_one_behind_it():
 
 
 @pytest.mark.parametrize("rate", [5, 30])
-def test_a_block_crossing_behind_an_obstacle_keeps_its_id_and_does_not_lag(rate):
+def test_a_block_crossing_behind_an_obstacle_keeps_its_id_and_does_not_lag(locate_boxes, rate):
     obstacle, tracker, ids, lags = ((-0.3, 0, 2), (0.3, 1.8, 2.1)), Tracker(), [], []
     empty, _, up = render_room(CAMERA, 1, 10, furniture=[obstacle])
     for stamp in np.arange(0, 2.8, 1 / rate):
@@ -69,8 +67,7 @@ def test_a_block_crossing_behind_an_obstacle_keeps_its_id_and_does_not_lag(rate)
         if len(set(columns)) < 5:  # less than a third of it shows
             continue
         box = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1.0]])
-        patches = sample_patches(box, Frame(np.zeros((120, 160, 3), np.uint8), depth, CAMERA))
-        positions, cuboids = locate(patches, ["box"], Ground(up, 1), box)
+        positions, cuboids, *_ = locate_boxes(box, depth, CAMERA, Ground(up, 1))
         ids += tracker.update(stamp, ["box"], box, positions, cuboids.sizes.max(1))
         lags.append(abs(x - cuboids.centres[0, 0]))
     assert len(ids) <= 2.2 * rate

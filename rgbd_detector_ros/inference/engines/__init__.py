@@ -15,6 +15,7 @@ from rgbd_detector_ros.inference.engines.pytorch import TorchEngine
 from rgbd_detector_ros.inference.inputs import NetworkInput
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.networks.segmenter.network import Prompts
 
 HAS_INT8 = platform.machine() == "x86_64"
 
@@ -33,8 +34,8 @@ class Engine(Protocol):
     def run(self, inputs: NetworkInput, stopwatch: Stopwatch) -> dict[str, np.ndarray]:
         """The network's outputs for one frame, by name, as new arrays without the batch axis."""
 
-    def run_silhouette(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """`Silhouette.forward`. In PyTorch, its threads would compete with OpenVINO's."""
+    def segment(self, prompts: Prompts) -> np.ndarray:
+        """The segmenter's logits [N, S, S] for one frame's boxes."""
 
 
 def choose_device(device: str) -> torch.device:

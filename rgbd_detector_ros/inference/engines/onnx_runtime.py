@@ -16,14 +16,16 @@ from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.inference.engines.caching import CACHE, evict_engines, source_hashes
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
 from rgbd_detector_ros.inference.memory import free_memory
-from rgbd_detector_ros.inference.silhouettes import (
-    blank_batch,
+from rgbd_detector_ros.inference.segmenting import (
+    ProjectingNetwork,
+    blank_prompts,
     in_batches,
-    load_silhouette,
-    silhouette_path,
+    load_segmenter,
+    segmenter_path,
 )
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.networks.segmenter.network import Prompts
 from rgbd_detector_ros.storage import write_whole
 
 # ONNX Runtime reports usage to its makers from the moment it is imported, unless this is set.
@@ -33,8 +35,8 @@ import onnxruntime as ort
 
 _TENSORRT, _CUDA, _CPU = (f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CPU"))
 _PLACES = {_TENSORRT: "cuda with TensorRT", _CUDA: "cuda", _CPU: "cpu"}
-_SILHOUETTE_BATCH = 4
-_SOURCES = ("geometry/*.py", "networks/**/*.py", "inference/export.py")
+_SEGMENTER_BATCH = 2
+_SOURCES = ("geometry/*.py", "networks/**/*.py", "inference/export.py", "inference/segmenting.py")
 _log = logging.getLogger(__name__)
 
 
@@ -42,13 +44,14 @@ class OnnxRuntimeEngine:
     def __init__(self, weights: Weights, device: str, threads: int) -> None:
         self._architecture = architecture = weights.description.architecture
         examples = blank_input(architecture).arrays(architecture)
-        graph = _exported(weights.fingerprint(), weights.build, examples)
-        self._network = _Session(graph, device, threads)
+        segmenter = file_hash(segmenter_path())
         graph = _exported(
-            file_hash(silhouette_path()), load_silhouette, blank_batch(_SILHOUETTE_BATCH)
+            weights.fingerprint() + segmenter, lambda: ProjectingNetwork(weights), examples
         )
+        self._network = _Session(graph, device, threads)
+        graph = _exported(segmenter, load_segmenter, blank_prompts(architecture, _SEGMENTER_BATCH))
         # For a network this small, a GPU's transfers would cost more than they save.
-        self._silhouette = _Session(graph, "cpu", threads)
+        self._segmenter = _Session(graph, "cpu", threads)
         self.name = f"onnxruntime fp32 on {_PLACES[self._network.provider]}"
         evict_engines()
         free_memory()
@@ -58,9 +61,9 @@ class OnnxRuntimeEngine:
         stopwatch.lap("network")
         return {name: batch[0] for name, batch in outputs.items()}
 
-    def run_silhouette(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def segment(self, prompts: Prompts) -> np.ndarray:
         return in_batches(
-            lambda *batch: self._silhouette(*batch)["output"], _SILHOUETTE_BATCH, features, labels
+            lambda *batch: self._segmenter(*batch)["output"], _SEGMENTER_BATCH, prompts
         )
 
 

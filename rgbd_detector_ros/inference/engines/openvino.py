@@ -21,11 +21,11 @@ from rgbd_detector_ros.inference.engines.caching import CACHE, evict_engines, so
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
 from rgbd_detector_ros.inference.memory import free_memory
 from rgbd_detector_ros.inference.quantization import HAS_VNNI, quantize
-from rgbd_detector_ros.inference.silhouettes import (
-    blank_batch,
+from rgbd_detector_ros.inference.segmenting import (
+    blank_prompts,
     in_batches,
-    load_silhouette,
-    silhouette_path,
+    load_segmenter,
+    segmenter_path,
 )
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.inference.weights import Weights, under
@@ -33,6 +33,7 @@ from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.backbones import colour_backbone
 from rgbd_detector_ros.networks.backbones.dinov2 import DinoV2
 from rgbd_detector_ros.networks.network import REDUCED_PRECISION_STAGES, forward_pass
+from rgbd_detector_ros.networks.segmenter.network import Prompts
 from rgbd_detector_ros.storage import write_whole
 
 # OpenVINO sends usage reports on import, and only recent releases have a switch for that.
@@ -41,7 +42,7 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino as ov  # noqa: E402
 
-_SILHOUETTE_BATCH = 4
+_SEGMENTER_BATCH = 2
 _COLOUR_SOURCES = (
     "networks/backbones/dinov2.py",
     "networks/backbones/token_merging.py",
@@ -50,7 +51,7 @@ _COLOUR_SOURCES = (
     "inference/quantization.py",
 )
 _NETWORK_SOURCES = ("geometry/hha.py", "geometry/normals.py", "networks/**/*.py")
-_SILHOUETTE_SOURCES = ("geometry/patches.py", "networks/silhouette.py")
+_SEGMENTER_SOURCES = ("geometry/patches.py", "networks/boxes.py", "networks/segmenter/*.py")
 _PROCESSOR_PROPERTIES = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
 _log = logging.getLogger(__name__)
 
@@ -65,9 +66,9 @@ class OpenVinoEngine:
         reduced = () if precision == "fp32" else REDUCED_PRECISION_STAGES
         self._stages = {
             path.stem: compile_model(path, path.stem in reduced, threads).create_infer_request()
-            for path in (colour, *_other_stages(weights))
+            for path in (colour, *_other_stages(weights), *_segmenter_stages(architecture))
         }
-        self._silhouette = compile_model(_silhouette_model(), False, threads).create_infer_request()
+        self._segmenter = self._stages.pop("segmenter")
         evict_engines()
         free_memory()
 
@@ -83,10 +84,9 @@ class OpenVinoEngine:
         outputs = forward_pass(stages, *inputs.arrays(self._architecture))
         return {name: batch[0].copy() for name, batch in outputs.items()}
 
-    def run_silhouette(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return in_batches(
-            lambda *batch: self._silhouette.infer(batch)[0], _SILHOUETTE_BATCH, features, labels
-        )
+    def segment(self, prompts: Prompts) -> np.ndarray:
+        # Not in PyTorch, whose threads would compete with OpenVINO's.
+        return in_batches(lambda *batch: self._segmenter.infer(batch)[0], _SEGMENTER_BATCH, prompts)
 
 
 def colour_model(
@@ -150,13 +150,21 @@ def _other_stages(weights: Weights) -> list[Path]:
     return sorted(cached_folder(CACHE, key, convert).glob("*.xml"))
 
 
-def _silhouette_model() -> Path:
-    def convert(folder: Path) -> None:
-        examples = map(torch.from_numpy, blank_batch(_SILHOUETTE_BATCH))
-        _convert(load_silhouette(), folder / "silhouette.xml", *examples)
+def _segmenter_stages(architecture: Architecture) -> list[Path]:
+    """The segmenter, and its projection if it can read this backbone."""
 
-    key = (file_hash(silhouette_path()), _fingerprint(_SILHOUETTE_SOURCES))
-    return cached_folder(CACHE, key, convert) / "silhouette.xml"
+    def convert(folder: Path) -> None:
+        segmenter = load_segmenter()
+        examples = map(torch.from_numpy, blank_prompts(architecture, _SEGMENTER_BATCH))
+        _convert(segmenter, folder / "segmenter.xml", *examples)
+        channels = DinoV2.width * len(set(architecture.colour_layers))
+        colour = torch.zeros(1, architecture.rows, architecture.columns, channels)
+        for name, stage in segmenter.stages(architecture).items():
+            _convert(stage, folder / f"{name}.xml", colour)
+
+    sources = _fingerprint(_SEGMENTER_SOURCES)
+    key = (file_hash(segmenter_path()), architecture.colour_backbone, sources)
+    return sorted(cached_folder(CACHE, key, convert).glob("*.xml"))
 
 
 def _convert(module: nn.Module, path: Path, *examples: Tensor) -> Any:

@@ -17,13 +17,14 @@ from rgbd_detector_ros.inference.engines.cuda import (
     overlap_backbones,
 )
 from rgbd_detector_ros.inference.inputs import NetworkInput, blank_input
-from rgbd_detector_ros.inference.silhouettes import blank_batch, in_batches, load_silhouette
+from rgbd_detector_ros.inference.segmenting import blank_prompts, in_batches, load_segmenter
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.network import Network, forward_pass
+from rgbd_detector_ros.networks.segmenter.network import Prompts
 
 _ALIGNMENT = 256
-_SILHOUETTE_BATCH = {"cpu": 4, "cuda": 16}
+_SEGMENTER_BATCH = {"cpu": 4, "cuda": 16}
 
 
 class TorchEngine:
@@ -32,7 +33,8 @@ class TorchEngine:
     ) -> None:
         self._architecture = architecture
         network = network.to(device).requires_grad_(False)
-        stages: Mapping[str, Callable[..., Any]] = network.stages()
+        segmenter = load_segmenter().to(device)
+        stages: Mapping[str, Callable[..., Any]] = network.stages() | segmenter.stages(architecture)
         if device.type == "cuda":
             fold_batch_norms(network)
             network.to(memory_format=torch.channels_last)
@@ -44,10 +46,11 @@ class TorchEngine:
         examples = blank_input(architecture).arrays(architecture)
         self._network = _Runner(partial(forward_pass, stages), examples, device)
 
-        silhouette = load_silhouette().to(device)
-        self._batch = _SILHOUETTE_BATCH[device.type]
-        self._silhouette = _Runner(
-            lambda *batch: {"logits": silhouette(*batch)}, blank_batch(self._batch), device
+        self._batch = _SEGMENTER_BATCH[device.type]
+        self._segmenter = _Runner(
+            lambda *batch: {"logits": segmenter(*batch)},
+            blank_prompts(architecture, self._batch),
+            device,
         )
         self.name = f"torch {precision} on {device}"
         if self._network.graph is not None:
@@ -58,10 +61,8 @@ class TorchEngine:
         stopwatch.lap("network")
         return {name: batch[0] for name, batch in outputs.items()}
 
-    def run_silhouette(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return in_batches(
-            lambda *batch: self._silhouette(*batch)["logits"], self._batch, features, labels
-        )
+    def segment(self, prompts: Prompts) -> np.ndarray:
+        return in_batches(lambda *batch: self._segmenter(*batch)["logits"], self._batch, prompts)
 
 
 class _Runner:

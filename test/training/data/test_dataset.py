@@ -148,7 +148,7 @@ def test_images_of_one_name_are_told_apart_by_their_folders():
 
 def test_views_keep_boxes_depth_and_intrinsics_together(coco_file):
     def locate(boxes, frame):
-        return np.median(sample_patches(boxes, frame).points[INSIDE], (1, 2))
+        return np.median(sample_patches(boxes, frame).points[INSIDE], (2, 3))
 
     sample = Dataset.load(coco_file).samples[0]
     frame = sample.frame()
@@ -169,6 +169,6 @@ def test_views_keep_boxes_depth_and_intrinsics_together(coco_file):
         assert positions(*view)[:, 2] == pytest.approx(1.5)
 
 
-def test_a_box_without_a_mask_cannot_train_the_silhouette(coco_file):
+def test_a_box_without_a_mask_is_refused_where_masks_are_needed(coco_file):
     with pytest.raises(InputError, match="has no mask"):
         Dataset.load(coco_file, with_masks=True).samples[0].masks()

@@ -1,0 +1,1 @@
+"""Training of the mask network that all models share."""
