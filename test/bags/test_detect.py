@@ -86,10 +86,15 @@ def test_positions_are_in_the_target_frame_even_if_odom_is_recorded_late(
         for time in (4, 5, 6)
     ]
     bag = record(tmp_path / "bag", (1, "/tf_static", mount), *images(sample, 5, "camera"), *odom)
-    expected = (PITCHED * OPTICAL).apply(positions(detect(bag)[0])) + np.array([5, 0, 1])
+    (in_camera,) = detect(bag)
+    expected = (PITCHED * OPTICAL).apply(positions(in_camera)) + np.array([5, 0, 1])
     (line,) = detect(bag, "--target-frame", "odom", "--mcap", tmp_path / "results")
     assert line["frame"] == "odom"
     assert positions(line) == pytest.approx(expected, abs=3e-3)
+    rotation = (PITCHED * OPTICAL).as_matrix()
+    before, after = (np.array(one["detections"][0]["covariance"]) for one in (in_camera, line))
+    assert np.linalg.eigvalsh(before).min() > 0
+    assert after == pytest.approx(rotation @ before @ rotation.T, abs=1e-3 * before.max())
     with Reader(tmp_path / "results") as reader:
         assert ("/tf_static" in reader.topics) == x_forward
 

@@ -36,4 +36,6 @@ def test_masks_and_covariances_belong_to_the_detections_of_their_stamp(
     assert np.array_equal(pixels(heard["segmentation"][-1]), class_ids[instances])
     for topic in ("detections", "detections_3d"):
         covariance = heard[topic][-1].detections[0].results[0].pose.covariance.reshape(6, 6)
-        assert covariance[:3, :3] == pytest.approx(np.nan_to_num(found.covariances[0]), rel=1e-2)
+        assert covariance[:3, :3] == pytest.approx(
+            found.covariances[0], abs=1e-2 * float(found.covariances[0].max())
+        )
