@@ -63,7 +63,8 @@ def report(name: str, detector: Detector, dataset: Dataset, found: list[Detectio
     )
     if scores.mask_iou is not None:
         print(
-            f"  masks: AP50 {scores.mask_ap50:.1f}, AP50:95 {scores.mask_ap:.1f}, IoU {scores.mask_iou:.3f}"
+            f"  masks: AP50 {scores.mask_ap50:.1f}, AP50:95 {scores.mask_ap:.1f}, "
+            f"mean IoU {scores.mask_iou:.3f}"
         )
     return evaluator
 

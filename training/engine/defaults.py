@@ -12,13 +12,14 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from tqdm import tqdm
 
 from rgbd_detector_ros.defaults import SCORE_THRESHOLD
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.inference.detections import Detections
 from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_ros.inference.nms import MAX_DETECTIONS, SoftNms
 from rgbd_detector_ros.inference.weights import Weights
@@ -46,6 +47,8 @@ class Figure(NamedTuple):
 
 
 class _Found(NamedTuple):
+    """All that `Evaluator` reads of `Detections`, in a set without masks."""
+
     boxes: np.ndarray
     scores: np.ndarray
     class_names: list[str]
@@ -117,7 +120,8 @@ class Validation:
             boxes, scores = self._outputs[dataset.samples[index].rgb]
             selected = SoftNms(boxes, scores**power, threshold).select(threshold, wanted)
             rows, labels, scores = (column[:MAX_DETECTIONS] for column in selected)
-            evaluator.add(index, _Found(boxes[rows], scores, [self._classes[n] for n in labels]))
+            found = _Found(boxes[rows], scores, [self._classes[label] for label in labels])
+            evaluator.add(index, cast(Detections, found))
         return evaluator
 
 

@@ -81,7 +81,8 @@ def _for_fine_tuning(
 ) -> tuple[list[Dataset], list[str]]:
     """The sets with the classes that an added branch can learn, and lines for the report."""
     labelled, remaining = _labelled_classes(datasets), []
-    known, left_out = set(), set()
+    known: set[str] = set()
+    left_out: set[str] = set()
     for dataset in datasets:
         matches = model_names(dataset.classes, known_classes)
         # A label such as VOC's `tvmonitor` does not say which of the model's classes it is.
