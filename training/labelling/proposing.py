@@ -32,24 +32,24 @@ def propose_by_model(
 ) -> None:
     """The default classes are the new ones that a user drew, or else the model's usual ones.
 
-    The usual ones are those that are on by default, and those that the set names.
+    A class that is off by default counts as new, since the model is poor at it. The usual ones are
+    those that are on by default, and those that the set names.
     """
     weights = Weights.load(model)
-    known = weights.description.classes
+    known, off = weights.description.classes, set(weights.description.off_by_default)
     examples = store.dataset().reviewed()
     matches = model_names(store.classes, known)
-    new = sorted(name for name in examples.labelled_classes if not matches[name])
-    off = set(weights.description.off_by_default).difference(*matches.values())
-    usual = [name for name in known if name not in off]
+    new = sorted(name for name in examples.labelled_classes if off.issuperset(matches[name]))
+    unwanted = off.difference(*matches.values())
     spellings = _spellings(
         store,
-        classes or new or usual,
-        [*known, *new],
+        classes or new or [name for name in known if name not in unwanted],
+        [*known, *(name for name in new if not matches[name])],
         "draw a few boxes of it first, try --teacher,",
     )
     if not (frames := _unreviewed_frames(store, spellings.values())):
         return
-    if to_learn := [name for name in new if name in spellings]:
+    if to_learn := [name for name in new if name in spellings.values()]:
         weights = _finetuned(model, examples.with_classes(to_learn).reviewed(), device)
     detector = Detector(weights.description, create_engine(weights, device, "auto", "auto", 0))
     limit = SCORE_THRESHOLD if threshold is None else threshold
