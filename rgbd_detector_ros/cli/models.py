@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections.abc import Sequence
 
 from rgbd_detector_ros.cli import options
 from rgbd_detector_ros.cli.tables import print_table
@@ -22,5 +23,12 @@ def models(as_json: options.Json = False) -> None:
     )
     for card in cards:
         print(f"\n{card.name}: {card.summary}\n  card: {card.path}")
-        classes = f"{len(card.classes)} classes: {', '.join(sorted(card.classes))}"
-        print(textwrap.fill(classes, 80, initial_indent="  ", subsequent_indent="  "))
+        on = sorted(set(card.classes).difference(card.off_by_default))
+        _print_names(f"{len(on)} classes", on)
+        if card.off_by_default:
+            _print_names(f"{len(card.off_by_default)} more, if asked for", card.off_by_default)
+
+
+def _print_names(heading: str, names: Sequence[str]) -> None:
+    text = f"{heading}: {', '.join(names)}"
+    print(textwrap.fill(text, 80, initial_indent="  ", subsequent_indent="  "))

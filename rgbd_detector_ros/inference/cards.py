@@ -17,6 +17,7 @@ class Card(BaseModel):
     ap50: dict[str, float]
     """By test set."""
     classes: tuple[str, ...]
+    off_by_default: tuple[str, ...]
 
 
 def read_cards() -> list[Card]:
@@ -24,6 +25,8 @@ def read_cards() -> list[Card]:
     for name, weights in shipped_models().items():
         path = weights.with_suffix(".md")
         header = yaml.safe_load(path.read_text(encoding="utf-8").split("\n---\n")[0])
-        classes = Weights.load(weights).description.classes
-        cards.append(Card(name=name, path=path, classes=classes, **header))
+        classes = Weights.load(weights).description.model_dump(
+            include={"classes", "off_by_default"}
+        )
+        cards.append(Card(name=name, path=path, **classes, **header))
     return cards

@@ -40,7 +40,8 @@ class NetworkInput:
         if architecture.depth is None:
             return (self.rgb[None],)
         dark = np.full((1, 1, 1, 1), self.dark, np.float32)
-        return self.rgb[None], self.depth[None], self.view[None], dark
+        rgb = np.zeros_like(self.rgb) if self.dark else self.rgb  # as the fine branch was trained
+        return rgb[None], self.depth[None], self.view[None], dark
 
 
 def prepare(
@@ -53,7 +54,7 @@ def prepare(
     size = rotation.of_size(frame.size)
     fitted = _fit(size, architecture.colour_size)
     resized = resize_colour(frame.rgb, *rotation.of_size(fitted))
-    brightened, dark = brighten(rotation.of_image(resized))
+    brightened, dark = brighten(rotation.of_image(resized), architecture.dark_below)
     rgb = _pad(brightened, architecture.colour_size, PADDING_COLOUR)
     extent = np.tile(np.multiply(size, architecture.colour_size) / fitted, 2)
     letterbox, canvas = Letterbox(size, extent, rotation), architecture.depth_size

@@ -13,8 +13,11 @@ _BLUR_AT_EQUAL_NOISE, _MAX_BLUR = 2.0, 3.5
 _CHROMA_BLUR = 5  # times that of brightness
 
 
-def brighten(rgb: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Denoise and stretch a dim image, and say if it is only noise. Others pass unchanged."""
+def brighten(rgb: np.ndarray, dark_below: float = 0) -> tuple[np.ndarray, bool]:
+    """Denoise and stretch a dim image; others pass unchanged.
+
+    Also says if it is dark: only noise, or with a signal-to-noise ratio under `dark_below`.
+    """
     # Brightness is judged on patches, since single pixels are noisy in the dark.
     patches = cv2.blur(rgb[::4, ::4], (3, 3))
     if np.mean(patches >= _DIM_LEVEL) > _SMALL_LIGHTS_SHARE:
@@ -37,4 +40,4 @@ def brighten(rgb: np.ndarray) -> tuple[np.ndarray, bool]:
     chroma = cv2.blur(pixels - grey[..., None], (window, window))
     low, high = np.percentile(brightness[::4, ::4], (1, 99))
     stretched = 10 + (brightness[..., None] + chroma - low) * (220 / max(high - low, 1))
-    return stretched.clip(0, 255).astype(np.uint8), False
+    return stretched.clip(0, 255).astype(np.uint8), signal < dark_below * noise

@@ -46,6 +46,8 @@ class Architecture(BaseModel):
     # CMAC
     fusion: bool = True
     """If false, each stream has a RoI head of its own, and their scores are averaged."""
+    dark_below: float = Field(0, ge=0)
+    """Under this signal-to-noise ratio, depth alone finds more than a brightened image does."""
     context: Literal["attention", "average"] | None = "attention"
     global_size: PositiveInt = 20
     """K in the paper."""

@@ -38,3 +38,10 @@ def test_a_small_light_changes_nothing(sample):
         rgb, blind = brighten(dark)
         assert blind == shows_nothing
         assert rgb.mean() == pytest.approx(expected, abs=3)
+
+
+def test_a_very_noisy_picture_is_dark_for_a_model_that_says_so_but_is_still_brightened(sample):
+    noisy, dim = (darkened(sample[0], share, np.random.default_rng(0)) for share in (0.015, 0.1))
+    rgb, dark = brighten(noisy, dark_below=1)
+    assert (dark, brighten(noisy)[1], brighten(dim, dark_below=1)[1]) == (True, False, False)
+    assert np.array_equal(rgb, brighten(noisy)[0])

@@ -60,7 +60,7 @@ def _architecture_rules(recipe: Recipe, used: Architecture) -> Iterator[_Rule]:
             "fusion context global_size context_steps parts",
             "it is not a CMAC network",
         ),
-        (not used.depth, "fusion", "the network reads no depth"),
+        (not used.depth, "fusion dark_below", "the network reads no depth"),
         (not used.context, "global_size", "architecture.context is null"),
         (used.context != "attention", "context_steps", "architecture.context is not attention"),
         (not used.merged_tokens, "merge_after", "no tokens merge"),
