@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from rgbd_detector_ros.geometry.cuboids import Cuboids, fit_cuboids, weighted_quantiles
-from rgbd_detector_ros.geometry.patches import INSIDE, MASK_SIDE
+from rgbd_detector_ros.geometry.patches import INSIDE
 
 COVARIANCE_WEIGHTS = np.array([0.01, 0.1, 0.01, 0.001, 1e-5], np.float32)
 """Of `Locations.error_terms`. `benchmarks/masks.py --validation` fits them."""
-_MIN_READINGS = 8
+_MIN_READINGS, _MIN_PROBABILITY = 8, 0.1
 _GAP_M, _GAP_IN_SIZES = 0.15, 0.5
 _EDGE_SAMPLES = 2
 _CORE_OUTLIERS, _SLACK_IN_DEPTHS, _SLACK_IN_SIZES = 0.01, 0.15, 0.15
@@ -51,15 +51,17 @@ def locate(points: np.ndarray, logits: np.ndarray, angles: np.ndarray, up: np.nd
     points = points[known].reshape(len(logits), 3, -1).transpose(0, 2, 1)
     z = points[..., 2]
     probabilities = (z > 0) / (1 + np.exp(-logits.reshape(z.shape).clip(min=-30)))
-    weights = _main_component(z, probabilities * (logits > 0).reshape(z.shape), angles)
-    ranges = _depth_ranges(z, weights, _core(logits > 0), angles)
-    weights *= (z >= ranges[:, :1]) & (z <= ranges[:, 1:])
+    weights = _main_component(z, probabilities * (probabilities > _MIN_PROBABILITY), angles)
+    # A doubtful point moves a mean only by its probability, but would stretch a box all the way.
+    certain = weights * (weights > weights.max(1, keepdims=True) / 2)
+    ranges = _depth_ranges(z, certain, _core(logits > 0), angles)
+    certain *= (z >= ranges[:, :1]) & (z <= ranges[:, 1:])
     weights /= weights.sum(1, keepdims=True)
 
     positions = weights[:, None] @ points
     result.positions[known], result.depth_ranges[known] = positions[:, 0], ranges
     result.error_terms[known] = _error_terms(points, positions, weights, probabilities, angles)
-    for column, values in zip(result.cuboids, fit_cuboids(points, weights, up), strict=True):
+    for column, values in zip(result.cuboids, fit_cuboids(points, certain, up), strict=True):
         column[known] = values
     return result
 
@@ -78,13 +80,19 @@ def _main_component(z: np.ndarray, weights: np.ndarray, angles: np.ndarray) -> n
 
 
 def _core(masks: np.ndarray) -> np.ndarray:
-    """The masks without their edges, as [N, samples]."""
-    square = np.ones((2 * _EDGE_SAMPLES + 1,) * 2, np.uint8)
-    eroded = [
-        cv2.erode(mask, square, borderType=cv2.BORDER_CONSTANT, borderValue=0)
-        for mask in masks.astype(np.uint8)
-    ]
-    return np.reshape(eroded, (-1, MASK_SIDE**2)) > 0
+    """The masks without their edges, as [N, samples]. Thin parts lose a narrower edge."""
+
+    def square(reach: int) -> np.ndarray:
+        return np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
+
+    # One tall image, in which the padding keeps the masks apart.
+    padding = _EDGE_SAMPLES + 1
+    column = np.pad(masks, ((0, 0), (padding,) * 2, (padding,) * 2)).astype(np.uint8)
+    image = column.reshape(-1, column.shape[2])
+    thick = cv2.erode(image, square(_EDGE_SAMPLES))
+    thin = cv2.erode(image, square(1)) > cv2.dilate(thick, square(_EDGE_SAMPLES + 1))
+    core = ((thick > 0) | thin).reshape(column.shape)
+    return core[:, padding:-padding, padding:-padding].reshape(len(masks), -1)
 
 
 def _depth_ranges(

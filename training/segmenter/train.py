@@ -120,6 +120,8 @@ def _with_noise(points: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
     z = points[:, :, 2]
     noisy, view = degrade(z.flatten(1, 2), view)
     frames = (len(z), 1, 1)
+    # A patch is coarser than a depth image, so its holes come out larger; half as many have any.
+    noisy = torch.where(torch.rand(frames) < 0.5, noisy, z.flatten(1, 2))
     speckle = 0.3 * torch.rand(frames) * (torch.rand(frames) < _SPECKLE_SHARE)
     noisy = noisy * (torch.rand_like(noisy) >= speckle)
     return points * (noisy.view(z.shape) / z.clamp(min=1e-3))[:, :, None], view
@@ -138,5 +140,5 @@ def _loss(logits: Tensor, draft: Tensor, points: Tensor, masks: Tensor) -> Tenso
         weights = (weights * (points[:, 2] > 0))[:, None]
         return (weights * points).sum((2, 3)) / (weights.sum((2, 3)) + 1e-2)
 
-    error = (centre(probabilities**2) - centre(masks)).norm(dim=1).clamp(max=0.5)
+    error = (centre(probabilities) - centre(masks)).norm(dim=1).clamp(max=0.5)
     return loss + _IOU_WEIGHT * (1 - iou.mean()) + _CENTRE_WEIGHT * error.mean()
