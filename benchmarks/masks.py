@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import typer
-from scipy.optimize import minimize
+from scipy.optimize import brentq
 from scipy.stats import chi2
 from tqdm import tqdm
 
@@ -21,8 +21,7 @@ from rgbd_detector_ros import Detections, Detector
 from rgbd_detector_ros.defaults import MODEL, SCORE_THRESHOLD
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.geometry.cuboids import fit_cuboids
-from rgbd_detector_ros.geometry.patches import sample_patches
-from rgbd_detector_ros.inference.locating import COVARIANCE_WEIGHTS, locate
+from rgbd_detector_ros.inference.locating import DOUBT_SCALE, sensor_covariances
 from rgbd_detector_ros.networks.boxes import pairwise_iou
 from rgbd_detector_training.data.dataset import Dataset, Sample
 from rgbd_detector_training.data.validation import split
@@ -69,37 +68,21 @@ def offsets(one: Detections, mask: np.ndarray, frame: Frame) -> np.ndarray:
     return np.array([[ours[0], usual] - points.mean(0), [ours[1], usual] - middle])
 
 
-def error_terms(one: Detections, frame: Frame) -> np.ndarray:
-    camera = frame.camera.resized(*frame.size)
-    angles = np.sqrt(((one.boxes[:, 2:] - one.boxes[:, :2]) / (camera.fx, camera.fy)).prod(1))
-    points = sample_patches(one.boxes, frame).points
-    return locate(points, one.box_masks, angles, one.ground.up).error_terms[0]
+def squared_distances(errors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    return (errors[:, None] @ np.linalg.solve(matrices, errors[..., None]))[:, 0, 0]
 
 
-def squared_distances(errors: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-    return (errors[:, None] @ np.linalg.solve(covariances, errors[..., None]))[:, 0, 0]
+def fit_doubt_scale(errors: np.ndarray, positions: np.ndarray, reported: np.ndarray) -> float:
+    sensor = sensor_covariances(positions)
+    pull = (reported - sensor) / DOUBT_SCALE
+
+    def excess(scale: float) -> float:
+        return np.percentile(squared_distances(errors, scale * pull + sensor), 90) - ELLIPSOID_90
+
+    return brentq(excess, 1e-3, 1e3)
 
 
-def fit_weights(errors: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """The likeliest mixture for errors with heavy tails (Student's t), scaled to cover 90%."""
-
-    def covariances(logarithms: np.ndarray) -> np.ndarray:
-        return np.einsum("t,ntij->nij", np.exp(logarithms), terms)
-
-    def cost(logarithms: np.ndarray) -> float:
-        mixed = covariances(logarithms)
-        return np.mean(
-            np.linalg.slogdet(mixed)[1] + 7 * np.log1p(squared_distances(errors, mixed) / 4)
-        )
-
-    best = minimize(
-        cost, np.log(COVARIANCE_WEIGHTS, dtype=float), bounds=[(-16, 3)] * terms.shape[1]
-    ).x
-    reach = np.percentile(squared_distances(errors, covariances(best)), 90)
-    return np.exp(best) * reach / ELLIPSOID_90
-
-
-def report_positions(table: dict[str, np.ndarray]) -> None:
+def report_positions(table: dict[str, np.ndarray], fit: bool) -> None:
     known = np.isfinite(table["offsets"]).all((1, 2, 3))
     print(f"{np.count_nonzero(~known)} have no position")
     centimetres = 100 * np.linalg.norm(table["offsets"][known], axis=3)
@@ -111,13 +94,13 @@ def report_positions(table: dict[str, np.ndarray]) -> None:
                 f"  {method}: median {np.median(error):.1f}, mean of its worst tenth {worst:.1f}, "
                 f"mean on median depth's worst tenth {hardest:.1f}"
             )
-    errors, covariances = table["offsets"][known, 0, 0], table["covariances"][known]
-    covered = np.mean(squared_distances(errors, covariances) <= ELLIPSOID_90)
-    radius = np.median(np.sqrt(ELLIPSOID_90 * np.linalg.eigvalsh(covariances)[:, 2]))
+    errors, reported = table["offsets"][known, 0, 0], table["covariances"][known]
+    covered = np.mean(squared_distances(errors, reported) <= ELLIPSOID_90)
+    radius = np.median(np.sqrt(ELLIPSOID_90 * np.linalg.eigvalsh(reported)[:, 2]))
     print(f"the 90% ellipsoid covers {covered:.1%}; median longest semi-axis {100 * radius:.1f} cm")
-    if "terms" in table:
-        weights = fit_weights(errors, table["terms"][known])
-        print("covariance weights that fit:", ", ".join(f"{weight:.3g}" for weight in weights))
+    if fit:
+        scale = fit_doubt_scale(errors, table["positions"][known], reported)
+        print(f"a DOUBT_SCALE of {scale:.2f} would cover 90%; it is {DOUBT_SCALE}")
 
 
 def main(data: Path, model: str = MODEL, validation: bool = False, ap: bool = True) -> None:
@@ -145,8 +128,7 @@ def main(data: Path, model: str = MODEL, validation: bool = False, ap: bool = Tr
             one = results["with"][index]
             table["offsets"].append(offsets(one, masks[truth], frame))
             table["covariances"].append(one.covariances[0])
-            if validation:
-                table["terms"].append(error_terms(one, frame))
+            table["positions"].append(one.positions[0])
     print(f"{model}: {len(table['with'])} correct detections in {len(dataset.samples)} frames")
     for name, evaluator in evaluators.items():
         line = f"masks {name} depth: IoU {np.mean(table[name]):.3f}"
@@ -154,7 +136,7 @@ def main(data: Path, model: str = MODEL, validation: bool = False, ap: bool = Tr
             scores = evaluator.scores()
             line += f", AP {scores.mask_ap:.1f}, AP50 {scores.mask_ap50:.1f}"
         print(line)
-    report_positions({name: np.array(values) for name, values in table.items()})
+    report_positions({name: np.array(values) for name, values in table.items()}, validation)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,10 @@ import numpy as np
 from rgbd_detector_ros.geometry.cuboids import Cuboids, fit_cuboids, weighted_quantiles
 from rgbd_detector_ros.geometry.patches import INSIDE
 
-COVARIANCE_WEIGHTS = np.array([0.01, 0.1, 0.01, 0.001, 1e-5], np.float32)
-"""Of `Locations.error_terms`. `benchmarks/masks.py --validation` fits them."""
+DOUBT_SCALE = 2.3
+"""It makes the 90% ellipsoid cover 90% of errors. `benchmarks/masks.py --validation` fits it."""
+SENSOR_ERROR = 0.005
+"""As a share of the distance. It is assumed: a data set's truth comes from the same sensor."""
 _MIN_READINGS, _MIN_PROBABILITY = 8, 0.1
 _GAP_M, _GAP_IN_SIZES = 0.15, 0.5
 _EDGE_SAMPLES = 2
@@ -25,20 +27,18 @@ class Locations(NamedTuple):
     cuboids: Cuboids
     depth_ranges: np.ndarray
     """[N, 2]: the nearest and farthest depth that belongs to each object."""
-    error_terms: np.ndarray
-    """[N, 5, 3, 3]: the sources of each position's error, as covariances of unknown scale."""
+    covariances: np.ndarray
 
     @classmethod
     def unknown(cls, count: int) -> Locations:
-        positions, ranges, terms = (
-            np.full((count, *shape), np.nan, np.float32)
-            for shape in ([3], [2], [len(COVARIANCE_WEIGHTS), 3, 3])
+        positions, ranges, covariances = (
+            np.full((count, *shape), np.nan, np.float32) for shape in ([3], [2], [3, 3])
         )
-        return cls(positions, Cuboids.unknown(count), ranges, terms)
+        return cls(positions, Cuboids.unknown(count), ranges, covariances)
 
-    @property
-    def covariances(self) -> np.ndarray:
-        return np.einsum("t,ntij->nij", COVARIANCE_WEIGHTS, self.error_terms)
+
+def sensor_covariances(positions: np.ndarray) -> np.ndarray:
+    return (SENSOR_ERROR * positions[:, 2, None, None]) ** 2 * np.eye(3, dtype=np.float32)
 
 
 def locate(points: np.ndarray, logits: np.ndarray, angles: np.ndarray, up: np.ndarray) -> Locations:
@@ -52,15 +52,17 @@ def locate(points: np.ndarray, logits: np.ndarray, angles: np.ndarray, up: np.nd
     z = points[..., 2]
     probabilities = (z > 0) / (1 + np.exp(-logits.reshape(z.shape).clip(min=-30)))
     weights = _main_component(z, probabilities * (probabilities > _MIN_PROBABILITY), angles)
-    # A doubtful point moves a mean only by its probability, but would stretch a box all the way.
     certain = weights * (weights > weights.max(1, keepdims=True) / 2)
     ranges = _depth_ranges(z, certain, _core(logits > 0), angles)
-    certain *= (z >= ranges[:, :1]) & (z <= ranges[:, 1:])
+    beyond = np.maximum(ranges[:, :1] - z, z - ranges[:, 1:])
+    # One stray point stretches a box all the way but hardly moves a mean, so the mean keeps more.
+    certain *= beyond <= 0
+    weights *= beyond <= angles * ranges[:, 1:]
     weights /= weights.sum(1, keepdims=True)
 
     positions = weights[:, None] @ points
     result.positions[known], result.depth_ranges[known] = positions[:, 0], ranges
-    result.error_terms[known] = _error_terms(points, positions, weights, probabilities, angles)
+    result.covariances[known] = _covariances(points, positions, probabilities)
     for column, values in zip(result.cuboids, fit_cuboids(points, certain, up), strict=True):
         column[known] = values
     return result
@@ -105,19 +107,12 @@ def _depth_ranges(
     return np.stack([near - slack, far + slack], 1)
 
 
-def _error_terms(
-    points: np.ndarray,
-    positions: np.ndarray,
-    weights: np.ndarray,
-    probabilities: np.ndarray,
-    angles: np.ndarray,
+def _covariances(
+    points: np.ndarray, positions: np.ndarray, probabilities: np.ndarray
 ) -> np.ndarray:
-    """The object's spread, the pull of the points in doubt, both in any direction, and noise."""
-    offsets, distances = points - positions, positions[..., 2:]
+    """How far the points in doubt could pull each position, plus the sensor's own error."""
+    offsets = points - positions
     doubt = probabilities * (1 - probabilities) / probabilities.sum(1, keepdims=True)
-    doubt *= doubt.sum(1, keepdims=True)
-    spread, pull = (
-        (offsets * share[..., None]).transpose(0, 2, 1) @ offsets for share in (weights, doubt)
-    )
-    isotropic = [np.trace(term, axis1=1, axis2=2)[:, None, None] for term in (spread, pull)]
-    return np.stack([spread, pull, *(size * np.eye(3) for size in (*isotropic, distances**2))], 1)
+    doubt *= doubt.sum(1, keepdims=True)  # a mask's errors come in regions, and do not cancel
+    pull = (offsets * doubt[..., None]).transpose(0, 2, 1) @ offsets
+    return DOUBT_SCALE * pull + sensor_covariances(positions[:, 0])

@@ -70,6 +70,7 @@ def test_a_cup_of_8_cm_gets_a_box_of_at_most_14(request, model, distance, pitch)
     assert 0.06 < sizes[:2].max() <= 0.14
     assert sizes[2] == pytest.approx(CUP_HEIGHT, abs=0.025)
     assert np.linalg.norm(found.positions[0] - centre) < 0.05
+    assert np.linalg.norm(found.positions[0] - points.mean(0)) < 0.02
     assert len(points) > 0.7 * mask.sum()
     assert np.linalg.norm(points - centre, axis=1).max() < 0.11
 
