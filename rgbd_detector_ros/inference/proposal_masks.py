@@ -47,7 +47,7 @@ class ProposalMasks(nn.Module):
         features = outputs.pop("mask_features", self.blank_features)
         boxes = outputs["boxes"].clamp(0, 1)
         colours = crop(rgb.float(), grown(boxes, MARGIN / MASK_SIDE), SIDE)
-        points = boxes.new_zeros(*boxes.shape[:2], 3, SIDE, SIDE)
+        points = (0 * boxes[..., :3, None, None]).expand(-1, -1, -1, SIDE, SIDE)
         view: Tensor = self.usual_view
         if depth_inputs:
             depth, intrinsics, up, camera_height, dark = depth_inputs

@@ -173,7 +173,7 @@ def test_the_three_steps_give_what_detect_gives_even_when_frames_overlap(detecto
     frames = [Frame(*sample), Frame(sample[0][::-1], *sample[1:])]
     prepared = [detector.preprocess(frame) for frame in frames]
     outputs = [detector.infer(one) for one in prepared]
-    assert [*outputs[0]] == ["boxes", "scores", "context", "parts"]
+    assert [*outputs[0]] == ["boxes", "scores", "context", "parts", "mask_features"]
     found, expected = detector.postprocess(prepared[0], outputs[0]), detector.detect(*sample)
     assert found.class_names == expected.class_names
     np.testing.assert_array_equal(found.boxes, expected.boxes)

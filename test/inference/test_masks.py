@@ -107,4 +107,5 @@ def test_a_turned_camera_gives_the_turned_mask(fast, sample, degrees):
     turned = detect_around(fast, frame, back.of_image(region), rotation=degrees)
     assert iou(turned.masks[0], back.of_image(upright.masks[0])) > 0.95
     assert turned.positions[0] == pytest.approx(back.matrix @ upright.positions[0], abs=0.02)
-    assert turned.points(0).mean(0) == pytest.approx(turned.positions[0], abs=0.05)
+    expected = back.matrix @ upright.points(0).mean(0)
+    assert turned.points(0).mean(0) == pytest.approx(expected, abs=0.02)
