@@ -13,7 +13,11 @@ from rgbd_detector_ros.storage import write_whole
 
 
 def export(
-    out: Annotated[Path, Option(help="A new .onnx file.")], model: options.Model = MODEL
+    out: Annotated[Path, Option(help="A new .onnx file.")],
+    model: options.Model = MODEL,
+    class_rows: Annotated[
+        int, Option(min=0, max=10_000, help="Take a class matrix of this many rows as an input.")
+    ] = 0,
 ) -> None:
     """Write a model as one ONNX file, with its backbone, HHA, classes and preprocessing."""
     if os.path.lexists(out):
@@ -22,6 +26,7 @@ def export(
     from rgbd_detector_ros.inference.weights import Weights
 
     weights = Weights.load(model)
+    content = export_onnx(weights, class_rows)
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(out, export_onnx(weights))
+    write_whole(out, content)
     print(f"wrote {out}")

@@ -12,11 +12,13 @@ from onnxscript import optimizer
 from torch import Tensor, nn
 
 from rgbd_detector_ros.defaults import SCORE_THRESHOLD
+from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.geometry.normals import GRID_SIDE
 from rgbd_detector_ros.inference.inputs import PADDING_COLOUR
 from rgbd_detector_ros.inference.proposal_masks import ProposalMasks
 from rgbd_detector_ros.inference.segmenting import ProjectingNetwork
 from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.networks.predictors.embedding import TEXT_WIDTH, EmbeddingPredictor
 
 _OPSET = 18
 
@@ -44,8 +46,23 @@ class PinholeNetwork(nn.Module):
         return self.masks(outputs, rgb, *depth_inputs)
 
 
-def export_onnx(weights: Weights) -> bytes:
-    """In float32, with static shapes and a batch of one."""
+class OpenClassesNetwork(PinholeNetwork):
+    """Takes the class matrix as its last input."""
+
+    def forward(self, rgb: Tensor, *inputs: Tensor) -> dict[str, Tensor]:
+        *depth_inputs, class_matrix = inputs
+        outputs = super().forward(rgb, *depth_inputs)
+        predictor = self.network.network.heads.get_submodule("second_stages.0.predictor")
+        assert isinstance(predictor, EmbeddingPredictor)
+        logits = outputs["embeddings"] @ class_matrix.T
+        return outputs | {"scores": predictor.scores(outputs["objectness"], logits)}
+
+
+def export_onnx(weights: Weights, class_rows: int = 0) -> bytes:
+    """In float32, with static shapes and a batch of one.
+
+    With `class_rows`, a class matrix of that many rows is an input, and not part of the file.
+    """
     description = weights.description
     architecture = description.architecture
     inputs = {"rgb": torch.zeros(1, *architecture.colour_size[::-1], 3, dtype=torch.uint8)}
@@ -65,9 +82,19 @@ def export_onnx(weights: Weights) -> bytes:
             "dark": "1 if the colour image shows nothing and there is depth, else 0",
         }
 
-    model = to_onnx(PinholeNetwork(weights), inputs)
+    classes = {"classes": description.classes, "off_by_default": description.off_by_default}
+    if class_rows:
+        if architecture.predictor != "embedding" or architecture.additions:
+            raise InputError(
+                "this model has fixed or fine-tuned classes, which are in no class matrix; "
+                "leave out --class-rows, or export cmac"
+            )
+        inputs["class_matrix"], classes = torch.zeros(class_rows, TEXT_WIDTH), {}
+        preprocessing["class_matrix"] = "a unit text embedding from OWL-ViT for each class"
+
+    model = to_onnx((OpenClassesNetwork if class_rows else PinholeNetwork)(weights), inputs)
     metadata = {
-        "classes": description.classes,
+        **classes,
         "preprocessing": preprocessing,
         "postprocessing": {
             "boxes": "left, top, right, bottom in fractions of the rgb input, padding included",

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,15 +13,20 @@ import onnx
 from rgbd_detector_ros import Detector, Frame, InputError
 from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.inference.engines.onnx_runtime import ort
+from rgbd_detector_ros.inference.export import export_onnx
 from rgbd_detector_ros.inference.inputs import prepare
-from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.inference.weights import Description, Weights
+from rgbd_detector_ros.networks.network import Network
+from rgbd_detector_training.data.class_matrix import class_matrix
+from rgbd_detector_training.recipes.recipe import Recipe
 
 # The operators that we use, all of which onnx-tensorrt's table for TensorRT 10 lists.
 TENSORRT = """
-    Abs Acos Add AveragePool BatchNormalization Cast Clip Concat Constant Conv Div Erf Exp Expand
-    Gather GatherElements Gemm Greater LayerNormalization Less Log MatMul Max MaxPool Min Mul Neg
-    Pad Pow Reciprocal ReduceMax ReduceMean ReduceSum Relu Reshape Resize Sigmoid Slice Softmax
-    Split Sqrt Squeeze Sub Tanh TopK Transpose Trilu Unsqueeze Where
+    Abs Acos Add ArgMax AveragePool BatchNormalization Cast Clip Concat Constant Conv DepthToSpace
+    Div Equal Erf Exp Expand Gather GatherElements Gemm Greater LayerNormalization Less Log MatMul
+    Max MaxPool Min Mul Neg Pad Pow Reciprocal ReduceL2 ReduceMax ReduceMean ReduceSum Relu Reshape
+    Resize ScatterElements Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh TopK Transpose Trilu
+    Unsqueeze Where
 """
 
 
@@ -78,3 +84,29 @@ def test_onnx_runtime_gives_pytorchs_tensors_from_the_file_alone(name, sample, t
             ours = masks[0, np.abs(boxes - box).sum(1).argmin()] > 0
             agreement.append(np.mean(ours == (logits > 0)))
     assert np.mean(agreement) > 0.9
+
+
+def test_the_class_matrix_can_be_an_input(sample):
+    """With the shipped cmac's parts, but random and small."""
+    torch.manual_seed(0)
+    sizes = {"rows": 6, "columns": 8, "colour_layers": (3,), "proposals": 8, "depth": None}
+    architecture = Recipe.load("cmac").architecture.model_copy(update=sizes)
+    description = Description(architecture=architecture, classes=("bowl", "cup", "sofa"))
+    network = Network(architecture, 3)
+    network.heads.second_stages[0].predictor.set_class_matrix(class_matrix(description.classes))
+    weights = Weights.of(network, description)
+
+    exported = export_onnx(weights, class_rows=2)
+    graph = onnx.load_from_string(exported).graph
+    assert {node.op_type for node in graph.node} <= set(TENSORRT.split())
+    rgb = prepare(Frame(sample[0]), architecture).rgb[None]
+    feed = {"rgb": rgb, "class_matrix": class_matrix(["sofa", "bowl"]).numpy()}
+    boxes, scores = ort.InferenceSession(exported).run(["boxes", "scores"], feed)
+    expected = weights.build().requires_grad_(False)(torch.from_numpy(rgb))
+    np.testing.assert_allclose(boxes, expected["boxes"], atol=1e-4)
+    np.testing.assert_allclose(scores, expected["scores"][..., [2, 0]], atol=1e-4)
+
+
+def test_a_model_with_fixed_classes_has_no_class_matrix():
+    with pytest.raises(InputError, match="leave out --class-rows"):
+        export_onnx(Weights.load(Path(__file__).parents[1] / "released/rja.safetensors"), 2)
