@@ -2,11 +2,12 @@
 
 import logging
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
 _MAX_REMEMBERED = 1000
+_MAX_LISTED = 60
 _warned: set[Hashable] = set()
 
 
@@ -41,4 +42,11 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest right one, or else all of them."""
     choices = list(choices)
     nearest = get_close_matches(name.lower(), choices, n=1)
-    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(choices)}"
+    return f"did you mean {nearest[0]}?" if nearest else f"choose from {listed(choices)}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """The names, with commas. A model's hundreds of classes would hide the message."""
+    if len(names) <= _MAX_LISTED:
+        return ", ".join(names)
+    return f"{len(names)} classes, which `rgbd-detector models` lists for the shipped models"

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgbd_detector_ros.defaults import MODEL, SCORE_THRESHOLD
-from rgbd_detector_ros.errors import InputError, suggestion
+from rgbd_detector_ros.errors import InputError, listed, suggestion
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.frames.checks import drop_implausible_depth
 from rgbd_detector_ros.frames.frame import Frame
@@ -219,7 +219,7 @@ class Detector:
             names = [names]
         masks = {name: self._mask_of(name) for name in map(class_name, names) if name}
         if unknown := sorted(name for name, mask in masks.items() if not mask.any()):
-            choices = f"choose from {', '.join(self.classes)}"
+            choices = f"choose from {listed(self.classes)}"
             nearest = suggestion(unknown[0], self.classes)
             remedy = choices if nearest == choices else f"{nearest} Otherwise {choices}"
             raise InputError(f"no class {', '.join(unknown)}; {remedy}")

@@ -40,8 +40,7 @@ class NetworkInput:
         if architecture.depth is None:
             return (self.rgb[None],)
         dark = np.full((1, 1, 1, 1), self.dark, np.float32)
-        rgb = np.zeros_like(self.rgb) if self.dark else self.rgb  # as the fine branch was trained
-        return rgb[None], self.depth[None], self.view[None], dark
+        return self.rgb[None], self.depth[None], self.view[None], dark
 
 
 def prepare(

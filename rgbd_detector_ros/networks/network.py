@@ -33,7 +33,7 @@ def forward_pass(
         features += [stages["depth"](stages["hha"](depth, view)), dark]
     maps = [stages["neck"](*features)]
     if "fine" in stages:
-        maps.append(stages["fine"](rgb, maps[0]))
+        maps.append(stages["fine"](rgb, maps[0], *features[2:]))
     outputs = stages["heads"](*maps)
     if "projection" in stages:
         outputs = {**outputs, "mask_features": stages["projection"](features[0])}

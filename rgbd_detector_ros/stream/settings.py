@@ -42,7 +42,7 @@ class Settings:
 
     score_threshold: float = _setting(SCORE_THRESHOLD, "The lowest score to report.", (0, 1))
     classes: tuple[str, ...] = _setting(
-        (), "The classes to report, separated by commas; empty for all."
+        (), "The classes to report, separated by commas; empty for the model's default ones."
     )
     max_rate: float = _setting(
         0.0, "The most frames to detect in per second; 0 for no limit.", (0, 1000)

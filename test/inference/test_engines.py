@@ -51,7 +51,8 @@ def test_openvino_gives_pytorchs_raw_tensors(model, reference, sample):
         assert [*ours] == [*expected]
         for name in expected:
             # Near ties may reorder the weakest proposals.
-            np.testing.assert_allclose(ours[name][:10, :10], expected[name][:10, :10], atol=2e-3)
+            first = (slice(10),) * min(2, expected[name].ndim)
+            np.testing.assert_allclose(ours[name][first], expected[name][first], atol=2e-3)
 
 
 @pytest.mark.parametrize("count", [1, 4, 7])
@@ -98,7 +99,7 @@ def test_the_network_never_reads_a_value_or_a_host_tensor(name, additions):
     arrays = blank_input(architecture).arrays(architecture)
     outputs = network(*(torch.from_numpy(array).to("meta") for array in arrays))
     types = [(output.device.type, output.dtype) for output in outputs.values()]
-    assert types == [("meta", torch.float32)] * 4
+    assert types == [("meta", torch.float32)] * (6 if architecture.predictor == "embedding" else 4)
 
 
 @pytest.mark.parametrize("depth", ["resnet18", "small", None])

@@ -6,6 +6,7 @@ from safetensors.torch import save
 
 from rgbd_detector_ros import InputError
 from rgbd_detector_ros.inference.weights import Weights, shipped_models
+from rgbd_detector_training.engine import first_release
 
 TENSORS = {"a": torch.ones(1)}
 
@@ -19,11 +20,11 @@ def test_saving_and_loading_loses_nothing(tmp_path):
     torch.testing.assert_close(copy.int8_ranges, weights.int8_ranges, rtol=0, atol=0)
 
 
-def test_the_shipped_files_are_small_and_share_one_class_list():
-    assert max(path.stat().st_size for path in shipped_models().values()) <= 10 * 2**20
-    (classes,) = {Weights.load(name).description.classes for name in shipped_models()}
-    assert len(classes) == 48
-    assert {"person", "bottle", "dog", "table", "television", "monitor"} < set(classes)
+@pytest.mark.parametrize("name", shipped_models())
+def test_a_shipped_file_is_small_and_has_the_released_classes(name):
+    assert shipped_models()[name].stat().st_size <= 10 * 2**20
+    assert len(first_release.CLASSES) == 48
+    assert set(first_release.CLASSES) <= set(Weights.load(name).description.classes)
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,16 @@ import torch
 from safetensors.torch import load_file
 from typer.testing import CliRunner
 
-from rgbd_detector_ros import Detector
+from rgbd_detector_ros import Detector, InputError
 from rgbd_detector_ros.cli.main import app
-from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.inference.weights import Description, Weights
+from rgbd_detector_ros.networks.network import Network
 from rgbd_detector_training.data.dataset import Dataset
+from rgbd_detector_training.engine import first_release
 from rgbd_detector_training.engine.checkpoint import Checkpoint
+from rgbd_detector_training.engine.train import train
 from rgbd_detector_training.evaluation.scores import evaluate
+from rgbd_detector_training.recipes.recipe import Recipe
 
 RELEASED = Path(__file__).parents[1] / "released"
 TRAIN, MARKED = (Path(f"shapes/annotations/{name}.json") for name in ("train", "marked"))
@@ -117,3 +121,25 @@ def test_a_checkpoint_resumes_to_the_end(monkeypatch):
 def test_a_fine_tuning_recognises_its_base_and_its_data():
     _resume(STARTED)
     assert Weights.load("started/model.safetensors").description.classes == ("square", "disc")
+
+
+def test_a_fine_tuning_recovers_a_base_that_no_longer_ships_from_its_checkpoint():
+    architecture = Weights.load("rja.safetensors").description.architecture
+    description = Description(architecture=architecture, classes=first_release.CLASSES)
+    base = Weights.of(Network(architecture, len(description.classes)), description)
+    base.save(Path("base.safetensors"))
+    settings = ["base=base.safetensors", "views=2", "detection.steps=2", "validation=0"]
+    train(Recipe.load("finetune", settings), [Dataset.load(TRAIN)], Path("run"), "cpu")
+
+    recipe = Recipe.load("run/recipe.yaml", ["base=cmac"])
+    recovered = first_release.replaced_base(Path("run"), recipe)
+    assert recovered.description == description
+    torch.testing.assert_close(recovered.tensors, base.tensors, rtol=0, atol=0)
+    with pytest.raises(InputError, match="before its first step, on an earlier cmac"):
+        first_release.replaced_base(Path("started"), recipe)
+
+
+def test_a_run_still_refuses_other_settings_or_another_network():
+    for other in (INTERRUPTED.replace("batch=3", "batch=4"), INTERRUPTED.replace("cmac", "rja")):
+        with pytest.raises(InputError, match="another recipe"):
+            _resume(other)

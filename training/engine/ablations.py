@@ -15,6 +15,9 @@ from rgbd_detector_training.recipes.recipe import Recipe
 
 _log = logging.getLogger(__name__)
 
+# The embedding predictor reads the colour backbone itself, which would hide a missing part.
+_PAPERS_PARTS_ONLY = ("architecture.predictor=quality", "architecture.fine_channels=0")
+
 ABLATIONS = {
     "cmac": {
         "whole": [],
@@ -46,6 +49,8 @@ def train_ablations(
 
     A frozen depth stream is trained once, with the whole model, and shared by the other variants.
     """
+    if Recipe.load(recipe, overrides).architecture.predictor == "embedding":
+        overrides = [*overrides, *_PAPERS_PARTS_ONLY]
     whole = Recipe.load(recipe, overrides)
     if whole.base:
         raise InputError("fine-tuning keeps its base model's parts; ablate cmac or rja instead")

@@ -8,6 +8,7 @@ DATA are the run's data sets, in order. It prints each class's AP50, for the mod
 from __future__ import annotations
 
 import argparse
+import os
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -60,6 +61,8 @@ class Validation:
     def __init__(self, detector: Detector, held_out: Sequence[Dataset]) -> None:
         self._classes = detector.classes
         self._of_people = [dataset for dataset in held_out if dataset.labelled_classes]
+        if not self._of_people:
+            raise InputError("no reviewed box was held out; train with a larger `validation`")
         self._samples = [sample for dataset in held_out for sample in dataset.samples]
         self._outputs = {}
         for sample in tqdm(self._samples, "validation", unit="frame"):
@@ -138,6 +141,8 @@ def with_defaults(weights: Weights, on_by_default: Collection[str], power: float
 
 
 def set_defaults(run: Path, datasets: Sequence[Dataset], out: Path) -> None:
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists; choose a new name, so that nothing is overwritten")
     recipe, weights = Recipe.load(str(run / RECIPE)), Weights.load(run / MODEL)
     if recipe.base or recipe.architecture.predictor != "embedding" or not recipe.validation:
         raise InputError(f"{run}: give a run of the embedding predictor with validation frames")

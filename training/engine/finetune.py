@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.errors import InputError, listed
 from rgbd_detector_ros.inference.weights import Description
 from rgbd_detector_ros.names import class_name
 from rgbd_detector_training.data.class_matching import model_names
+from rgbd_detector_training.data.dataset import Dataset
 
 Matches = Mapping[str, Sequence[str]]
 
@@ -18,10 +19,19 @@ def kept_classes(base: Description, drop: Sequence[str]) -> list[str]:
     matches = {word: model_names([word], base.classes)[word] for word in words - {"all"}}
     if unknown := [word for word, names in matches.items() if not names]:
         raise InputError(
-            f"no class {', '.join(sorted(unknown))} to drop; choose all, {', '.join(base.classes)}"
+            f"no class {', '.join(sorted(unknown))} to drop; choose all, {listed(base.classes)}"
         )
     dropped = {name for names in matches.values() for name in names}
     return [] if "all" in words else [name for name in base.classes if name not in dropped]
+
+
+def without_relearned(
+    base: Description, kept: Sequence[str], datasets: Sequence[Dataset], use_proposals: bool
+) -> list[str]:
+    """A class that is off by default is learned anew, since the base's boxes of it are poor."""
+    labelled = {name for each in datasets for name in each.reviewed(use_proposals).labelled_classes}
+    matches = model_names([*labelled], base.off_by_default).values()
+    return [name for name in kept if (name,) not in matches]
 
 
 def extended(base: Description, kept: Sequence[str], matches: Matches) -> Description:
@@ -50,9 +60,8 @@ def extended(base: Description, kept: Sequence[str], matches: Matches) -> Descri
         "dropped": (*old.dropped, *dropped, *known),
         "joined": (*old.joined, *joined),
     }
-    unchanged = set(kept).difference(known.values())
     return Description(
         architecture=old.model_copy(update=changes),
         classes=(*kept, *(name for name, names in matches.items() if not names)),
-        off_by_default=tuple(name for name in base.off_by_default if name in unchanged),
+        off_by_default=tuple(name for name in base.off_by_default if name in kept),
     )

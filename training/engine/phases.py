@@ -90,14 +90,13 @@ class DetectionPhase(Phase):
         with mixed_precision(device):
             features = [self.colour_features(batch, self.recipe.feature_dropout)]
         has_depth = torch.zeros(len(batch.view), dtype=torch.bool, device=device)
-        rgb = batch.rgb
         if isinstance(streams, TwoStreams):
             depth, dark, has_depth = self._depth_with_dropout(streams, batch, features[0])
-            features, rgb = [*features, depth, dark], rgb * ~dark
+            features += [depth, dark]
 
         with mixed_precision(device):
             neck = streams.run_neck(*features)
-            fine = streams.fine(rgb, neck.maps[0]) if streams.fine else None
+            fine = streams.fine(batch.rgb, neck.maps[0], *features[2:]) if streams.fine else None
             raw = self.network.heads.predict(
                 neck.maps, fine, lambda stage, proposals: self._regions(stage, proposals, targets)
             )

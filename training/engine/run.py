@@ -18,7 +18,7 @@ from rgbd_detector_training.engine.checkpoint import Checkpoint
 from rgbd_detector_training.evaluation.scores import Scores
 from rgbd_detector_training.recipes.recipe import Recipe
 
-MODEL, RECIPE = "model.safetensors", "recipe.yaml"
+MODEL, RECIPE, CHECKPOINT = "model.safetensors", "recipe.yaml", "checkpoint.safetensors"
 _DIGEST = "inputs.sha256"
 
 
@@ -39,7 +39,7 @@ class Run(ExitStack):
     def __init__(self, folder: Path, recipe: Recipe, digest: str, resume: bool) -> None:
         super().__init__()
         self.folder = folder
-        self._checkpoint = folder / "checkpoint.safetensors"
+        self._checkpoint = folder / CHECKPOINT
         self._tensorboard: SummaryWriter | None = None
         self._logged_steps: dict[str, int] = {}
         folder.mkdir(parents=True, exist_ok=True)

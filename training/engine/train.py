@@ -14,6 +14,7 @@ from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_training.data.dataset import Dataset
 from rgbd_detector_training.engine.checkpoint import Checkpoint
 from rgbd_detector_training.engine.distributed import join_process_group
+from rgbd_detector_training.engine.first_release import replaced_base, resumed_recipe
 from rgbd_detector_training.engine.run import MODEL, Run, predates_review_states
 from rgbd_detector_training.engine.trainer import Trainer
 from rgbd_detector_training.evaluation.scores import Scores, evaluate
@@ -37,7 +38,11 @@ def train(
     with join_process_group(device) as group:
         legacy = group.is_main and resume and predates_review_states(out)
         legacy = any(group.broadcast(bytes([legacy])))
-        trainer = Trainer(recipe, datasets, group, legacy)
+        base = None
+        if legacy and predates_review_states(out):  # other machines may not have the folder
+            recipe = resumed_recipe(out, recipe)
+            base = replaced_base(out, recipe)
+        trainer = Trainer(recipe, datasets, group, legacy, base)
         digest = trainer.digest()
         with Run(out, trainer.recipe, digest, resume) if group.is_main else nullcontext() as run:
             if group.broadcast(digest.encode()) != digest.encode():

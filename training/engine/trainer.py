@@ -44,6 +44,7 @@ class Trainer:
     """Iterate over `steps` to train, and then call `weights`.
 
     `legacy` resumes a run of the first release, which knew neither review states nor synonyms.
+    `base` takes the place of the model that the recipe names.
     """
 
     def __init__(
@@ -52,10 +53,15 @@ class Trainer:
         datasets: Sequence[Dataset],
         group: ProcessGroup,
         legacy: bool = False,
+        base: Weights | None = None,
     ) -> None:
         free_memory()  # parsing a large set's labels leaves hundreds of megabytes behind
-        base = Weights.load(recipe.base) if recipe.base else None
+        base = base or (Weights.load(recipe.base) if recipe.base else None)
         kept = finetune.kept_classes(base.description, recipe.drop) if base else []
+        if base:
+            kept = finetune.without_relearned(
+                base.description, kept, datasets, recipe.use_proposals
+            )
         for path in recipe.teacher_labels:
             datasets = with_teacher_labels(datasets, path)
         self.data = select_data(datasets, recipe, kept, legacy)

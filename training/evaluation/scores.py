@@ -16,7 +16,7 @@ from pycocotools.cocoeval import COCOeval
 from tqdm import tqdm
 
 from rgbd_detector_ros.defaults import SCORE_THRESHOLD
-from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.errors import InputError, listed
 from rgbd_detector_ros.frames.files import image_size
 from rgbd_detector_ros.inference.detections import Detections
 from rgbd_detector_ros.inference.detector import Detector
@@ -145,7 +145,7 @@ class Evaluator:
         if len(self.unknown_classes) == len(reviewed.classes):
             raise InputError(
                 f"the model knows none of {', '.join(reviewed.classes)}; "
-                f"name the categories as it does: {', '.join(model_classes)}"
+                f"name the categories as it does: {listed(model_classes)}"
             )
         if self.unknown_classes:
             _log.warning("the model lacks %s; each scores 0", ", ".join(self.unknown_classes))

@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from rgbd_detector_ros.defaults import SCORE_THRESHOLD
-from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.errors import InputError, listed
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_ros.inference.engines import choose_device, create_engine
@@ -44,7 +44,7 @@ def propose_by_model(
     spellings = _spellings(
         store,
         classes or new or [name for name in known if name not in unwanted],
-        [*known, *(name for name in new if not matches[name])],
+        [*dict.fromkeys([*known, *new])],
         "draw a few boxes of it first, try --teacher,",
     )
     if not (frames := _unreviewed_frames(store, spellings.values())):
@@ -89,7 +89,7 @@ def _spellings(
     matches = model_names(wanted or known, known, partial_labels=True)
     if unknown := [word for word, names in matches.items() if not names]:
         raise InputError(
-            f"no class {', '.join(unknown)}; {remedy} or choose from {', '.join(sorted(known))}"
+            f"no class {', '.join(unknown)}; {remedy} or choose from {listed(sorted(known))}"
         )
     return {
         name: word if word in store.classes else in_set.get(name, word)

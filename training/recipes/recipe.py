@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -97,6 +97,11 @@ class Recipe(BaseModel):
         """The dotted keys that came from overrides or from the user's own file."""
         return self._user_keys
 
+    def with_user_keys(self, keys: Iterable[str]) -> Recipe:
+        recipe = self.model_copy()
+        recipe._user_keys = tuple(keys)
+        return recipe
+
     @model_validator(mode="after")
     def _check_base(self) -> Recipe:
         if self.base and (self.transfer.epochs or self.depth_from or self.tune_depth):
@@ -133,8 +138,7 @@ class Recipe(BaseModel):
                 loaded = cls.model_validate(keys.nested(in_file | overridden))
             except ValidationError as error:
                 raise InputError(_explain(error)) from error
-        loaded._user_keys = (*(overridden if recipe in shipped else in_file | overridden),)
-        return loaded
+        return loaded.with_user_keys(overridden if recipe in shipped else in_file | overridden)
 
 
 def _explain(error: ValidationError) -> str:

@@ -112,6 +112,11 @@ def _data_rules(recipe: Recipe, data: DataSummary) -> Iterator[_Rule]:
         "validation",
         ": there are too few reviewed frames to hold any out",
     )
+    yield (
+        recipe.start_from and "transfer" not in data.steps_per_epoch,
+        "transfer.*",
+        ": start_from has the depth stream",
+    )
     for phase, steps_per_epoch in data.steps_per_epoch.items():
         schedule: Schedule = getattr(recipe, phase)
         in_epochs = schedule.epochs * steps_per_epoch

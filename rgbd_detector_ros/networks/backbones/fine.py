@@ -31,9 +31,12 @@ class FineBranch(nn.Module):
         )
         self.mix = convolution(channels, channels, 3)
 
-    def forward(self, rgb: Tensor, maps: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, maps: Tensor, dark: Tensor | None = None) -> Tensor:
         """The uint8 image and the neck's maps to [B, 2 rows, 2 columns, channels]."""
-        pixels = (rgb.to(self.mean.dtype) - self.mean) * _PIXEL_SCALE
+        pixels = rgb.to(self.mean.dtype)
+        if dark is not None:  # black in place of noise
+            pixels = pixels * (1 - dark.to(pixels.dtype))
+        pixels = (pixels - self.mean) * _PIXEL_SCALE
         fused = maps[..., : self.fused_channels]
         joined = self.from_pixels(pixels.permute(0, 3, 1, 2))
         joined = joined + self.from_fused(fused.permute(0, 3, 1, 2))

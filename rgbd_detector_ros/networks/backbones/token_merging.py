@@ -31,12 +31,13 @@ class TokenMerging(nn.Module):
 
     def __init__(self, rows: int, columns: int, count: int) -> None:
         super().__init__()
-        is_black = (torch.arange(rows)[:, None] + torch.arange(columns)).flatten() % 2 == 1
-        black, white = is_black.nonzero()[:, 0], (~is_black).nonzero()[:, 0]
+        squares = [(row + column) % 2 for row in range(rows) for column in range(columns)]
+        whites_first = torch.tensor(squares).argsort(stable=True)
+        white, black = whites_first.split([squares.count(0), squares.count(1)])
         self.kept = len(black) - count
-        self.black = nn.Buffer(black, persistent=False)
-        self.white = nn.Buffer(white, persistent=False)
-        self.row_order = nn.Buffer(torch.cat([white, black]).argsort(), persistent=False)
+        self.black = nn.Buffer(black.clone(), persistent=False)
+        self.white = nn.Buffer(white.clone(), persistent=False)
+        self.row_order = nn.Buffer(whites_first.argsort(), persistent=False)
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Merge]:
         """[B, 1 + patches, width] to the class token, the white tokens and the kept black ones."""

@@ -62,13 +62,26 @@ def test_classes_are_dropped_and_learned_again_without_depth(base, coco_file, tm
 
 
 @pytest.mark.parametrize("base", ["cmac"], indirect=True)
-def test_labels_of_a_known_class_improve_it_and_turn_it_on(base, coco_file, tmp_path):
+def test_labels_of_a_known_class_improve_it(base, coco_file, tmp_path):
+    dataset = Dataset.load(coco_file)
+    model = _finetuned(base, dataset, tmp_path / "run", "detection.steps=120")
+    old, new = (Detector.load(path, engine="torch") for path in (base, model))
+    assert new.classes == ("square", "red_disc")
+    assert evaluate(old, dataset).per_class["square"] < 50
+    assert evaluate(new, dataset).per_class["square"] > 80
+    inputs = prepare(dataset.samples[0].frame(), old.architecture)
+    before, after = (detector.engine.run(inputs, Stopwatch())["scores"] for detector in (old, new))
+    assert after[: len(before), :1] == pytest.approx(before, abs=1e-5)
+
+
+@pytest.mark.parametrize("base", ["cmac"], indirect=True)
+def test_a_class_that_is_off_by_default_is_learned_anew(base, coco_file, tmp_path):
     weights = Weights.load(base)
     turned_off = weights.description.model_copy(update={"off_by_default": ("square",)})
     replace(weights, description=turned_off).save(base)
     dataset = Dataset.load(coco_file)
-    model = _finetuned(base, dataset, tmp_path / "run", "detection.steps=120")
-    old, new = (Detector.load(path, engine="torch") for path in (base, model))
-    assert (old.default_classes, new.default_classes) == ((), ("square", "red_disc"))
-    assert evaluate(old, dataset).per_class["square"] < 50
-    assert evaluate(new, dataset).per_class["square"] > 80
+    discs = _finetuned(base, dataset.with_classes(["red_disc"]), tmp_path / "discs")
+    assert Weights.load(discs).description.off_by_default == ("square",)
+    both = Weights.load(_finetuned(base, dataset, tmp_path / "both")).description
+    assert (both.classes, both.off_by_default) == (("red_disc", "square"), ())
+    assert (both.architecture.dropped, both.architecture.joined) == ((0,), ())
