@@ -32,7 +32,7 @@ from rgbd_detector_training.engine.selection import select_data
 from rgbd_detector_training.evaluation.scores import LOWEST_SCORE, Evaluator
 from rgbd_detector_training.recipes.recipe import Recipe
 
-MIN_AP50, MIN_BOXES, PRECISION = 25, 3, 75
+MIN_AP50, MIN_TEACHER_BOXES, PRECISION = 25, 3, 75
 _POWERS, _BISECTIONS = (0.25, 4.0), 8
 
 
@@ -44,7 +44,7 @@ class Figure(NamedTuple):
 
     @property
     def passes(self) -> bool:
-        return self.ap50 >= MIN_AP50 and self.boxes >= MIN_BOXES
+        return self.ap50 >= MIN_AP50 and (self.truth == "people" or self.boxes >= MIN_TEACHER_BOXES)
 
 
 class _Found(NamedTuple):
@@ -72,11 +72,9 @@ class Validation:
             self._outputs[sample.rgb] = boxes, outputs["scores"]
 
     def figures(self) -> dict[str, Figure]:
-        """Against people's boxes if there are enough, and otherwise against the teacher's."""
+        """Against people's boxes if there are any, and otherwise against the teacher's."""
         figures = self._figures(self._of_people, "people")
-        rest = [
-            name for name in self._classes if name not in figures or figures[name].boxes < MIN_BOXES
-        ]
+        rest = [name for name in self._classes if name not in figures]
         taught = teacher_as_truth(self._samples, rest)
         return figures | self._figures([taught] if taught.labelled_classes else [], "teacher")
 

@@ -4,6 +4,7 @@ architecture:
   merged_share: 0.333
   fine_channels: 32
   proposals: 96
+  dark_below: 0.7
 views: 10
 other_sets: 0.75
 darkness: 0.15
