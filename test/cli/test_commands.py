@@ -101,7 +101,7 @@ def test_models_lists_each_with_its_classes_and_scores(detector):
 
 def test_bench_names_each_stage():
     stages = json.loads(run("bench --frames 1 --device cpu --json"))["milliseconds"]
-    network = ["colour", "hha", "depth", "neck", "heads", "projection"]
+    network = ["colour", "hha", "depth", "neck", "fine", "heads", "projection"]
     assert [*stages] == ["gravity, floor", "resize", *network, "nms", "masks", "locate", "total"]
     assert stages.pop("total") == pytest.approx(sum(stages.values()))
 

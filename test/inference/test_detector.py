@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import combinations
 
 import cv2
@@ -7,12 +8,13 @@ import pytest
 import torch
 
 from rgbd_detector_ros import Camera, Detector, Frame, InputError
-from rgbd_detector_ros.inference.weights import Description
+from rgbd_detector_ros.inference.engines import create_engine
+from rgbd_detector_ros.inference.weights import Description, Weights
 from rgbd_detector_ros.networks.boxes import iou
 
 
 def test_finds_the_boxes_on_the_garage_shelf(detector, sample):
-    found = detector.detect(*sample, classes=["Box"])
+    found = detector.detect(*sample, 0.3, classes=["Box"])  # a weak class, and off by default
     assert set(found.class_names) == {"box"}
     assert np.all(found.boxes[:, 0] > 480)
     assert np.all((found.positions[:, 2] > 3) & (found.positions[:, 2] < 5))
@@ -125,14 +127,27 @@ def test_bad_input_is_refused(detector, sample):
         ((rgb, 1000 * depth, camera), {}, "too far to be metres"),
         ((rgb, depth[:300], camera), {}, "registered"),
         ((rgb,), {"score_threshold": 1.5}, "0 to 1"),
-        ((rgb,), {"classes": ["unicorn"]}, "no class unicorn; choose from aeroplane"),
+        ((rgb,), {"classes": ["unicorn"]}, "no class unicorn; choose from 182 classes"),
     ]:
         with pytest.raises(InputError, match=cause):
             detector.detect(*arguments, **options)
 
 
+@pytest.fixture(scope="module")
+def unmerged():
+    """cmac without token merging, in which one grey level can decide which patches merge."""
+    weights = Weights.load("cmac")
+    architecture = weights.description.architecture.model_copy(update={"merged_share": 0})
+    description = weights.description.model_copy(update={"architecture": architecture})
+    return Detector(
+        description,
+        create_engine(replace(weights, description=description), "cpu", "torch", "fp32", 0),
+    )
+
+
 @pytest.mark.parametrize("rotation", [90, 180, 270])
-def test_a_rotated_camera_gives_the_upright_result_mapped_back(detector, sample, rotation):
+def test_a_rotated_camera_gives_the_upright_result_mapped_back(unmerged, sample, rotation):
+    detector = unmerged
     rgb, depth, camera = sample
     expected = detector.detect(*sample)
     boxes, positions, up = expected.boxes, expected.positions, expected.ground.up
@@ -173,7 +188,8 @@ def test_the_three_steps_give_what_detect_gives_even_when_frames_overlap(detecto
     frames = [Frame(*sample), Frame(sample[0][::-1], *sample[1:])]
     prepared = [detector.preprocess(frame) for frame in frames]
     outputs = [detector.infer(one) for one in prepared]
-    assert [*outputs[0]] == ["boxes", "scores", "context", "parts", "mask_features"]
+    names = ["boxes", "scores", "objectness", "embeddings", "context", "parts", "mask_features"]
+    assert [*outputs[0]] == names
     found, expected = detector.postprocess(prepared[0], outputs[0]), detector.detect(*sample)
     assert found.class_names == expected.class_names
     np.testing.assert_array_equal(found.boxes, expected.boxes)
@@ -184,11 +200,11 @@ def test_an_excluded_class_affects_no_score(detector, sample):
     prepared = detector.preprocess(Frame(sample[0]))
     outputs = detector.infer(prepared)
     scores = np.zeros_like(outputs["scores"])
-    scores[0, [detector.classes.index(name) for name in ("box", "bag")]] = 0.9, 0.6
+    scores[0, [detector.classes.index(name) for name in ("cup", "bowl")]] = 0.9, 0.6
     outputs |= {"scores": scores}
-    assert detector.postprocess(prepared, outputs).class_names == ["box"]
-    found = detector.postprocess(prepared, outputs, classes=["bag"])
-    assert (found.class_names, found.scores.tolist()) == (["bag"], [pytest.approx(0.6)])
+    assert detector.postprocess(prepared, outputs).class_names == ["cup"]
+    found = detector.postprocess(prepared, outputs, classes=["bowl"])
+    assert (found.class_names, found.scores.tolist()) == (["bowl"], [pytest.approx(0.6)])
 
 
 def test_detecting_never_changes_pytorchs_thread_count(detector, sample, monkeypatch):

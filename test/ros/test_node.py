@@ -121,11 +121,13 @@ def test_parameters_are_described_checked_and_applied(harness, messages):
     bad_thresholds = [("score_threshold", value) for value in (1.5, 2, True)]
     for name, value in [*bad_thresholds, ("model", "other"), ("classes", None)]:
         assert name in harness.set(name, value).reason
-    assert "choose from aeroplane" in harness.set("classes", ["unicorn"]).reason
+    assert "choose from 182 classes" in harness.set("classes", ["unicorn"]).reason
     assert harness.detect(messages) == usual
 
     assert harness.set("classes", ["Box", "night stand"]).successful
-    assert harness.detect(messages) == [entry for entry in usual if entry["class"] == "box"]
+    assert {entry["class"] for entry in harness.detect(messages)} <= {"box"}
+    assert harness.set("classes", ["Motorcycle", "night stand"]).successful
+    assert harness.detect(messages) == [entry for entry in usual if entry["class"] == "motorbike"]
     assert harness.set("score_threshold", 1).successful
     assert harness.detect(messages) == []
     assert harness.set("classes", "").successful

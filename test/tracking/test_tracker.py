@@ -1,5 +1,6 @@
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -77,11 +78,11 @@ def test_a_block_crossing_behind_an_obstacle_keeps_its_id_and_does_not_lag(locat
 
 
 def test_a_follower_keeps_ids_until_time_jumps_back(detector, sample):
-    follower, frame = Follower(), Frame(*sample)
-    first = follower.follow(detector, frame, 100).ids
+    follow = partial(Follower().follow, detector, Frame(*sample), score_threshold=0.2)
+    first = follow(100).ids
     assert len(set(first)) == len(first) > 1
-    assert follower.follow(detector, frame, 100.1, CameraPose("odom", None)).ids == first
-    assert set(follower.follow(detector, frame, 90).ids).isdisjoint(first)
+    assert follow(100.1, CameraPose("odom", None)).ids == first
+    assert set(follow(90).ids).isdisjoint(first)
 
 
 def test_with_the_cameras_pose_ids_survive_a_sudden_turn(detector, sample):

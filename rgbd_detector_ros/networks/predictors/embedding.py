@@ -76,7 +76,8 @@ class EmbeddingPredictor(nn.Module):
         coordinates = (self.classify(for_class) + self.classify_detail(detail)).float()
         objectness = self.objectness(torch.cat([for_class, detail], 2)).float()
         offsets = SIDE_SCALE * (self.regress(for_box) + self.regress_detail(detail)).float()
-        with torch.autocast(coordinates.device.type, enabled=False):  # large terms cancel here
+        # Large terms cancel here, so training must not use half precision.
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             embeddings = coordinates @ self.dual_basis
             return Prediction(embeddings @ self.class_matrix.T, offsets, objectness, embeddings)
 
