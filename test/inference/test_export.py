@@ -12,6 +12,7 @@ import onnx
 
 from rgbd_detector_ros import Detector, Frame, InputError
 from rgbd_detector_ros.cli.main import app
+from rgbd_detector_ros.frames.frame import resize_depth
 from rgbd_detector_ros.inference.engines.onnx_runtime import ort
 from rgbd_detector_ros.inference.export import export_onnx
 from rgbd_detector_ros.inference.inputs import prepare
@@ -78,6 +79,9 @@ def test_onnx_runtime_gives_pytorchs_tensors_from_the_file_alone(name, sample, t
 
         # The graph samples its own, smaller images, so its masks are close to the detector's.
         prepared = detector.preprocess(Frame(rgb, *(sample[1:] if architecture.depth else ())))
+        if architecture.depth:  # in the dark a mask is only as fine as its depth image
+            coarse = resize_depth(sample[1], camera.width, camera.height)
+            prepared = prepared._replace(frame=Frame(rgb, coarse, sample[2]))
         found = detector.postprocess(prepared, detector.infer(prepared), 0.2)
         boxes = inputs.letterbox.boxes_to_pixels(outputs[0][0])
         for box, logits in zip(found.boxes, found.box_masks, strict=True):

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, CompressedImage
 from tf2_msgs.msg import TFMessage
 
+from rgbd_detector_ros import Detector
 from rgbd_detector_ros.frames.camera_info import camera_from_matrices
 from rgbd_detector_ros.frames.decoding import decode_colour, decode_depth
 from rgbd_detector_ros.frames.lens import Lens
@@ -155,11 +156,13 @@ def d435(real_data):
 
 @pytest.mark.parametrize("source", ["d435", "imitation"])
 def test_the_realsense_preset_registers_the_drivers_depth(
-    start_detector, request, sample, detector, start_realsense, wide_depth, source
+    start_detector, request, sample, start_realsense, wide_depth, source
 ):
     camera = d435(request.getfixturevalue("real_data")) if source == "d435" else wide_depth
     with start_detector(
-        {"remappings": presets.remappings({"camera": "realsense"})}, score_threshold=0.2
+        {"remappings": presets.remappings({"camera": "realsense"})},
+        score_threshold=0.2,
+        model="rja",
     ) as harness:
         start_realsense(harness.node, *camera)
         harness.spin_until(lambda: len(harness.heard["detections"]) >= 4, 120)
@@ -169,8 +172,8 @@ def test_the_realsense_preset_registers_the_drivers_depth(
     truth = (
         sample[1] if source == "imitation" else register(depth, depth_camera, colour_camera, pose)
     )
-    expected = detector.detect(rgb, truth, colour_camera, 0.2)
-    # Resampled depth changes some outlines, and a position follows its outline.
+    # RJA's boxes do not depend on depth, so the positions differ only by the registration.
+    expected = Detector.load("rja", "cpu").detect(rgb, truth, colour_camera, 0.2)
     shifts = np.abs(expected.boxes[:, None] - [entry["box"] for entry in found]).max(2)
     theirs, ours = np.nonzero(shifts < 1.5)
     assert len(ours) >= (3 if source == "imitation" else 1)
