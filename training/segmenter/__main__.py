@@ -51,4 +51,5 @@ def main(
 
 
 if __name__ == "__main__":
+    torch.set_flush_denormal(True)  # denormals are slow; this holds for the whole process
     typer.run(main)

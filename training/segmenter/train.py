@@ -33,7 +33,6 @@ def train(
     learning_rate: float = _LEARNING_RATE,
 ) -> None:
     """Without `with_depth`, it trains the colour-only control."""
-    torch.set_flush_denormal(True)
     optimisers = _optimisers(network, learning_rate)
     epochs = -(-steps * _BATCH // len(examples))
     order = torch.cat([torch.randperm(len(examples)) for _ in range(epochs)])

@@ -63,12 +63,13 @@ def test_classes_are_dropped_and_learned_again_without_depth(base, coco_file, tm
 
 @pytest.mark.parametrize("base", ["cmac"], indirect=True)
 def test_labels_of_a_known_class_improve_it(base, coco_file, tmp_path):
-    dataset = Dataset.load(coco_file)
+    """The user calls the discs squares too, which the base took for background."""
+    samples = Dataset.load(coco_file).samples
+    dataset = Dataset(("square",), tuple(replace(one, labels=0 * one.labels) for one in samples))
     model = _finetuned(base, dataset, tmp_path / "run", "detection.steps=120")
     old, new = (Detector.load(path, engine="torch") for path in (base, model))
-    assert new.classes == ("square", "red_disc")
-    assert evaluate(old, dataset).per_class["square"] < 50
-    assert evaluate(new, dataset).per_class["square"] > 80
+    assert new.classes == ("square",)
+    assert evaluate(new, dataset).recall == 100 > evaluate(old, dataset).recall + 40
     inputs = prepare(dataset.samples[0].frame(), old.architecture)
     before, after = (detector.engine.run(inputs, Stopwatch())["scores"] for detector in (old, new))
     assert after[: len(before), :1] == pytest.approx(before, abs=1e-5)
