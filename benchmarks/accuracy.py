@@ -16,14 +16,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from torchvision.ops import box_convert
 from tqdm import tqdm
 
 from rgbd_detector_ros import Detections, Detector
 from rgbd_detector_ros.defaults import SCORE_THRESHOLD
+from rgbd_detector_ros.frames.files import read_frame
 from rgbd_detector_ros.frames.frame import Frame, resize_depth
 from rgbd_detector_ros.inference.nms import suppress
 from rgbd_detector_ros.networks.boxes import pairwise_iou
-from rgbd_detector_training.data.coco import Coco
 from rgbd_detector_training.data.dataset import Dataset, Sample
 from rgbd_detector_training.data.labels import OUTDOOR
 from rgbd_detector_training.data.views import Crop
@@ -86,24 +87,21 @@ def print_gain(ours: Evaluator, control: Evaluator, frames: int) -> None:
         print(f"gain in {name}: {value:+.1f}, 95% interval {low:+.1f} to {high:+.1f}")
 
 
-def colour_only(root: Path) -> Dataset:
-    """A test split without its depth, which is of no use without intrinsics."""
-    coco = json.loads((root / "annotations/test.json").read_bytes())
+def class_free_recall(detector: Detector, root: Path) -> float:
+    """The percentage of objects with an IoU of 0.5 among the best boxes, ranked by objectness.
+
+    The set has no intrinsics, so its depth is not used.
+    """
+    coco, found = json.loads((root / "annotations/test.json").read_bytes()), []
     for image in coco["images"]:
-        del image["depth_file_name"]
-    return Dataset.from_coco(Coco.model_validate(coco), root)
-
-
-def class_free_recall(detector: Detector, dataset: Dataset) -> float:
-    """The percentage of objects with an IoU of 0.5 among the best boxes, ranked by objectness."""
-    found = []
-    for sample in dataset.samples:
-        prepared = detector.preprocess(sample.frame())
+        truth = [box["bbox"] for box in coco["annotations"] if box["image_id"] == image["id"]]
+        truth = box_convert(torch.tensor(truth).reshape(-1, 4), "xywh", "xyxy")
+        prepared = detector.preprocess(read_frame(root / image["file_name"]))
         outputs = detector.infer(prepared)
         boxes = prepared.inputs.letterbox.boxes_to_pixels(outputs["boxes"])
         objectness = outputs.get("objectness", outputs["scores"].max(1))
         best = suppress(boxes, objectness[:, None], 0).proposals[:BEST_BOXES]
-        overlap = pairwise_iou(torch.tensor(sample.boxes), torch.tensor(boxes[best]))
+        overlap = pairwise_iou(truth, torch.tensor(boxes[best]))
         found += (overlap.amax(1) >= 0.5).tolist()
     return 100 * float(np.mean(found))
 
@@ -181,7 +179,7 @@ def main(data: Path, model: str, parts: list[str], step: int, control: str | Non
             found = detect_all(detector, dataset)
             print_classes(report(f"{name} {split}", detector, dataset, found))
     if "cots" in parts:
-        print(f"cots test: recall {class_free_recall(detector, colour_only(data / 'cots')):.1f}%")
+        print(f"cots test: recall {class_free_recall(detector, data / 'cots'):.1f}%")
     changes = [*changed_cameras(data, nyu19)] if "cameras" in parts else []
     if "dark" in parts:
         changes += [(f"dark {light}", nyu19, in_darkness(*light)) for light in DARKNESS]

@@ -69,7 +69,7 @@ def plot(milliseconds: dict[str, float], path: Path) -> None:
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fixed"})
     cards = [card for card in read_cards() if card.name in milliseconds]
     figure = Figure((9, 3.6), layout="constrained")
-    for axes, test_set in zip(figure.subplots(1, 2), cards[0].ap50, strict=True):
+    for axes, test_set in zip(figure.subplots(1, 2), ("nyu19_test", "voc2007 val"), strict=True):
         for card in cards:
             place = milliseconds[card.name], card.ap50[test_set]
             colour, shift, side = ("C0", 6, "left") if "cmac" in card.name else ("C1", -6, "right")
