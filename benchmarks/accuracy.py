@@ -46,10 +46,7 @@ def detect_all(
 ) -> list[Detections]:
     frames = (sample.frame() for sample in tqdm(dataset.samples, leave=False))
     changed = map(change, frames) if change else frames
-    classes = {
-        *detector.default_classes,
-        *Evaluator(dataset, detector.classes).scored_model_classes,
-    }
+    classes = Evaluator(dataset, detector.classes).classes_to_detect(detector)
     return [detector.detect_frame(frame, LOWEST_SCORE, classes=classes) for frame in changed]
 
 

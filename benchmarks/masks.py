@@ -109,7 +109,7 @@ def main(data: Path, model: str = MODEL, validation: bool = False, ap: bool = Tr
     if validation:
         dataset = dataset.subset(split(dataset, VALIDATION_SHARE)[1])
     evaluators = {name: Evaluator(dataset, detector.classes) for name in ("with", "without")}
-    classes = {*detector.default_classes, *evaluators["with"].scored_model_classes}
+    classes = evaluators["with"].classes_to_detect(detector)
     threshold, table = LOWEST_SCORE if ap else SCORE_THRESHOLD, defaultdict(list)
     for number, sample in enumerate(tqdm(dataset.samples)):
         frame, masks = sample.frame(), sample.masks()

@@ -19,7 +19,6 @@ from tqdm import tqdm
 
 from rgbd_detector_ros.inference.engines.openvino import ov
 from rgbd_detector_ros.inference.nms import MAX_DETECTIONS
-from rgbd_detector_ros.names import class_name
 from rgbd_detector_ros.vocabulary import canonical_name
 from rgbd_detector_training.data.dataset import Dataset
 from rgbd_detector_training.evaluation.scores import LOWEST_SCORE, Evaluator
@@ -45,7 +44,7 @@ def detect(model: ov.CompiledModel, names: list[str], rgb: np.ndarray) -> Simple
 
 def main(export: Path, *sets: Path) -> None:
     names = yaml.safe_load((export / "metadata.yaml").read_bytes())["names"].values()
-    names = [canonical_name(class_name(name)) for name in names]
+    names = [canonical_name(name) for name in names]
     model = ov.Core().compile_model(next(export.glob("*.xml")), "CPU")
     for path in sets:
         dataset = Dataset.load(path)

@@ -112,8 +112,7 @@ def evaluate(detector: Detector, dataset: Dataset) -> Scores:
 def detect_all(detector: Detector, dataset: Dataset) -> Evaluator:
     """Run the detector as a robot does, but with a low threshold, on each reviewed frame."""
     evaluator = Evaluator(dataset, detector.classes)
-    # The default classes stay on, because they compete for an object on a robot too.
-    classes = {*detector.default_classes, *evaluator.scored_model_classes}
+    classes = evaluator.classes_to_detect(detector)
     for index in tqdm(evaluator.reviewed_frames, "evaluate", unit="frame"):
         frame = dataset.samples[index].frame()
         found = detector.detect(frame.rgb, frame.depth, frame.camera, LOWEST_SCORE, classes=classes)
@@ -140,7 +139,6 @@ class Evaluator:
             if not sample.unreviewed.issuperset(dataset.classes)
         ]
         self._model_names = model_names(dataset.classes, model_classes, partial_labels=True)
-        self.scored_model_classes = [name for names in self._model_names.values() for name in names]
         self.unknown_classes = [name for name in reviewed.classes if not self._model_names[name]]
         if len(self.unknown_classes) == len(reviewed.classes):
             raise InputError(
@@ -153,6 +151,10 @@ class Evaluator:
         self._found = [np.empty(0, _ROW)]
         self._mask_ious: dict[tuple[int, int], np.ndarray] = {}
         self._has_mask: dict[int, list[bool]] = {}
+
+    def classes_to_detect(self, detector: Detector) -> set[str]:
+        """Those that are scored, and the default ones, which compete with them on a robot too."""
+        return set(detector.default_classes).union(*self._model_names.values())
 
     def add(self, index: int, found: Detections) -> None:
         """Add the detections for the data set's sample at this index."""
