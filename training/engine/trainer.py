@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, repeat
 
 import torch
 
@@ -189,8 +190,11 @@ class Trainer:
         if recipe.mosaic_below:
             datasets = [with_mosaics(dataset, recipe.mosaic_below) for dataset in datasets]
         first = len(datasets[0].samples)
-        limit = math.ceil(recipe.other_sets * first)
-        counts = [first, *(min(len(dataset.samples), limit) for dataset in datasets[1:])]
+        multiples = chain(recipe.other_sets, repeat(recipe.other_sets[-1]))
+        counts = [first] + [
+            min(len(dataset.samples), math.ceil(multiple * first))
+            for dataset, multiple in zip(datasets[1:], multiples, strict=False)
+        ]
         if recipe.augment and (blank_count := round(_BLANK_SHARE * sum(counts))):
             blanks = blank_frames()
             if not any(dataset.has_depth for dataset in datasets):

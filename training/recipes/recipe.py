@@ -70,8 +70,11 @@ class Recipe(BaseModel):
     """Images whose longer side has fewer pixels than this are shown four to a frame."""
     augment: bool = True
     """If false, frames are only mirrored, and no blank frames are added."""
-    other_sets: PositiveFloat = 1
-    """The most frames in an epoch from each further set, as a multiple of the first set's."""
+    other_sets: tuple[PositiveFloat, ...] = Field((1,), min_length=1)
+    """The most frames in an epoch from each further set, as a multiple of the first set's.
+
+    The last number also holds for any sets after it.
+    """
     batch: PositiveInt = 8
     accumulate: PositiveInt = 1
     """The number of batches that each process takes for one step."""
