@@ -59,7 +59,7 @@ class Detector:
         self.default_classes = tuple(compress(self.classes, self._on_by_default))
         """Those that are reported unless `classes` names others."""
         self._spellings = np.array([*map(class_name, self.classes)])
-        self._segmenter_labels = segmenter_labels(self.classes, read_classes(segmenter_path()))
+        self._segmenter_classes = read_classes(segmenter_path())
         self.architecture = description.architecture
         self.reads_depth = self.architecture.depth is not None
         """Whether the network takes depth. Every model uses depth, if given, for positions."""
@@ -172,8 +172,7 @@ class Detector:
         """Apply NMS, outline the objects and locate them. `classes` limits what is reported."""
         if not 0 <= score_threshold <= 1:
             raise InputError(f"score_threshold is {score_threshold}; give a number from 0 to 1")
-        frame, ground, inputs, stopwatch = prepared
-        letterbox = inputs.letterbox
+        letterbox = prepared.inputs.letterbox
         all_boxes = letterbox.boxes_to_pixels(outputs["boxes"])
         in_image = (all_boxes[:, 2:] - all_boxes[:, :2] >= 1).all(1, keepdims=True)
         nms = SoftNms(
@@ -183,21 +182,33 @@ class Detector:
         rows, labels, scores = (column[:MAX_DETECTIONS] for column in selected)
         boxes, names = all_boxes[rows], [self.classes[label] for label in labels]
         attention = _attention(outputs, rows, letterbox)
-        stopwatch.lap("nms")
-
         neighbours = all_boxes[nms.select(NEIGHBOUR_SCORE, self._on_by_default).proposals]
+        prepared.stopwatch.lap("nms")
+        return self.outline(prepared, outputs, boxes, scores, names, attention, neighbours)
+
+    def outline(
+        self,
+        prepared: Preprocessed,
+        outputs: Mapping[str, np.ndarray],
+        boxes: np.ndarray,
+        scores: np.ndarray,
+        names: list[str],
+        attention: CmacAttention | RjaAttention,
+        neighbours: np.ndarray,
+    ) -> Detections:
+        """Give masks and 3D to boxes in pixels. `neighbours` are the boxes of all objects."""
+        frame, ground, inputs, stopwatch = prepared
         features = outputs.get("mask_features", blank_features(self.architecture))
-        prompts = make_prompts(
-            frame, ground, inputs, boxes, self._segmenter_labels[labels], neighbours, features
-        )
+        labels = segmenter_labels(names, self._segmenter_classes)
+        prompts = make_prompts(frame, ground, inputs, boxes, labels, neighbours, features)
         with self._segmenter_lock:
             logits = self.engine.segment(prompts)
         stopwatch.lap("masks")
 
-        located, clouds = Locations.unknown(len(rows)), None
+        located, clouds = Locations.unknown(len(boxes)), None
         if ground is not None:
             located = locate(prompts.points[0], logits, box_angles(prompts), ground.up)
-            clouds = Clouds.of(frame, boxes, located.depth_ranges) if len(rows) else None
+            clouds = Clouds.of(frame, boxes, located.depth_ranges) if len(boxes) else None
             stopwatch.lap("locate")
         return Detections(
             boxes,
@@ -208,7 +219,7 @@ class Detector:
             attention,
             ground,
             image_size=frame.size,
-            box_masks=np.rot90(logits, letterbox.rotation.degrees // 90, (1, 2)),
+            box_masks=np.rot90(logits, inputs.letterbox.rotation.degrees // 90, (1, 2)),
             covariances=located.covariances,
             clouds=clouds,
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -36,8 +37,13 @@ def load_segmenter() -> Segmenter:
 
 def segmenter_labels(names: Iterable[str], known: Sequence[str]) -> np.ndarray:
     """`Prompts.labels` for a segmenter that knows these classes, by any of their synonyms."""
-    labels = {canonical_name(name): label for label, name in enumerate(known, 1)}
+    labels = _labels_by_name(tuple(known))
     return np.array([labels.get(canonical_name(name), 0) for name in names], np.int64)
+
+
+@cache
+def _labels_by_name(known: tuple[str, ...]) -> dict[str, int]:
+    return {canonical_name(name): label for label, name in enumerate(known, 1)}
 
 
 class ProjectingNetwork(nn.Module):
