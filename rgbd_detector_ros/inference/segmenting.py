@@ -11,10 +11,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from rgbd_detector_ros.frames.frame import Frame
+from rgbd_detector_ros.frames.rotation import UPRIGHT, Rotation
 from rgbd_detector_ros.geometry.ground import Ground
 from rgbd_detector_ros.geometry.patches import MASK_SIDE, SIDE, sample_patches
 from rgbd_detector_ros.inference.inputs import NetworkInput
-from rgbd_detector_ros.inference.letterbox import Letterbox
 from rgbd_detector_ros.inference.weights import Weights
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.network import forward_pass
@@ -73,7 +73,8 @@ def make_prompts(
     colours, points = sample_patches(boxes, frame, letterbox.rotation)
     padded = np.zeros((NEIGHBOURS, 4), np.float32)
     padded[: len(neighbours)] = letterbox.boxes_to_fractions(neighbours[:NEIGHBOURS])
-    fractions, view = letterbox.boxes_to_fractions(boxes), _view(frame, ground, letterbox)
+    fractions = letterbox.boxes_to_fractions(boxes)
+    view = camera_view(frame, ground, letterbox.extent[:2], letterbox.rotation)
     arrays = (colours * lit, points, fractions, labels, padded, features * lit, view)
     return Prompts(*(array[None] for array in arrays))
 
@@ -88,14 +89,16 @@ def box_angles(prompts: Prompts) -> np.ndarray:
     return np.sqrt(sides.prod(1))
 
 
-def _view(frame: Frame, ground: Ground | None, letterbox: Letterbox) -> np.ndarray:
+def camera_view(
+    frame: Frame, ground: Ground | None, extent: np.ndarray, rotation: Rotation = UPRIGHT
+) -> np.ndarray:
+    """`Prompts.view`, for a canvas of this width and height in the frame's pixels."""
     focal_lengths = np.full(2, max(frame.size) / USUAL_VIEW)
     if ground is None or frame.camera is None:
-        return np.array([0, 0, 0, 0, *(letterbox.extent[:2] / focal_lengths)], np.float32)
+        return np.array([0, 0, 0, 0, *(extent / focal_lengths)], np.float32)
     camera = frame.camera.resized(*frame.size)
-    focal_lengths[:] = (camera.fx, camera.fy)[:: -1 if letterbox.rotation.degrees % 180 else 1]
-    angles = letterbox.extent[:2] / focal_lengths
-    return np.array([*ground.up, ground.camera_height, *angles], np.float32)
+    focal_lengths[:] = (camera.fx, camera.fy)[:: -1 if rotation.degrees % 180 else 1]
+    return np.array([*ground.up, ground.camera_height, *(extent / focal_lengths)], np.float32)
 
 
 def blank_prompts(architecture: Architecture, count: int) -> Prompts:

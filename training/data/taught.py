@@ -18,25 +18,31 @@ from rgbd_detector_training.teachers.labels import CONFIDENT, TeacherLabels
 _MIN_BOXES = 3  # with fewer, the model would list a class that it cannot find
 
 
-def with_teacher_labels(datasets: Sequence[Dataset], path: Path) -> list[Dataset]:
+def labelled_name(sample: Sample, labels: TeacherLabels) -> str | None:
     """Frames are matched by file name and size, so another copy of the same images also fits."""
-    labels = TeacherLabels.load(path)
-    depths = {len(Path(file_name).parts) for file_name in labels.images}
-    matched = set()
+    parts = sample.rgb.parts
+    for file_name in ("/".join(parts[start:]) for start in range(len(parts))):
+        image = labels.images.get(file_name)
+        if image and image.size == image_size(sample.rgb, upright=True):
+            return file_name
+    return None
+
+
+def with_teacher_labels(datasets: Sequence[Dataset], path: Path) -> list[Dataset]:
+    labels, matched = TeacherLabels.load(path), set()
 
     def taught(sample: Sample) -> Sample:
-        for file_name in ("/".join(sample.rgb.parts[-depth:]) for depth in depths):
-            image = labels.images.get(file_name)
-            if image and image.size == image_size(sample.rgb, upright=True):
-                matched.add(file_name)
-                teacher = TeacherBoxes(
-                    names=tuple(name for name, _, _ in image.objects),
-                    boxes=np.array([box for *_, box in image.objects], np.float32).reshape(-1, 4),
-                    unsure=np.array([score < CONFIDENT for _, score, _ in image.objects], bool),
-                    searched=labels.searched_classes(file_name),
-                )
-                return replace(sample, teacher=teacher)
-        return sample
+        if not (file_name := labelled_name(sample, labels)):
+            return sample
+        matched.add(file_name)
+        objects = labels.images[file_name].objects
+        teacher = TeacherBoxes(
+            names=tuple(name for name, _, _ in objects),
+            boxes=np.array([box for *_, box in objects], np.float32).reshape(-1, 4),
+            unsure=np.array([score < CONFIDENT for _, score, _ in objects], bool),
+            searched=labels.searched_classes(file_name),
+        )
+        return replace(sample, teacher=teacher)
 
     datasets = [replace(each, samples=(*map(taught, each.samples),)) for each in datasets]
     if not matched:

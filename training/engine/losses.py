@@ -40,7 +40,7 @@ def proposal_loss(stage: ProposalStage, dense: ScoredBoxes, targets: Targets) ->
 
 
 def refinement_loss(
-    proposals: Tensor, prediction: Prediction, targets: Targets, box_weight: float = _BOX_WEIGHT
+    proposals: Tensor, prediction: Prediction, targets: Targets, with_boxes: bool = True
 ) -> Tensor:
     """The second stage's class and box loss, over the proposals [B, N, 4]."""
     refined = move_sides(proposals, prediction.offsets)
@@ -50,11 +50,11 @@ def refinement_loss(
     quality = ((refined_iou - _ZERO_SCORE_IOU) / (_FULL_SCORE_IOU - _ZERO_SCORE_IOU)).clamp(0, 1)
     classes = targets.labels.clamp(min=0)[:, None].expand_as(quality)
     soft_labels = torch.zeros_like(prediction.logits).scatter_reduce_(2, classes, quality, "amax")
-    box_loss = (giou_loss(refined, take(targets.boxes, match)) * matched).sum()
-    class_loss = quality_focal_loss(prediction.logits, soft_labels) * counted(
-        refined, soft_labels, targets
-    )
-    return (class_loss.sum() + box_weight * box_loss) / matched.sum().clamp(min=1)
+    weights = counted(refined, soft_labels, targets)
+    loss = (quality_focal_loss(prediction.logits, soft_labels) * weights).sum()
+    if with_boxes:
+        loss = loss + _BOX_WEIGHT * (giou_loss(refined, take(targets.boxes, match)) * matched).sum()
+    return loss / matched.sum().clamp(min=1)
 
 
 @torch.no_grad()

@@ -144,7 +144,9 @@ class DetectionPhase(Phase):
             if prediction.objectness is not None:
                 dense_targets = losses.class_free(branch.regions, prediction, targets)
                 any_object = prediction._replace(logits=prediction.objectness)
-                loss = loss + losses.refinement_loss(branch.regions, any_object, dense_targets, 0)
+                loss = loss + losses.refinement_loss(
+                    branch.regions, any_object, dense_targets, with_boxes=False
+                )
         if dense_targets is targets:
             dense = dense._replace(logits=widened(dense.logits))
         return losses.proposal_loss(self._proposal_stage(), dense, dense_targets) + loss

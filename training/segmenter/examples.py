@@ -14,7 +14,7 @@ from torch import Tensor
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.geometry.ground import Ground
 from rgbd_detector_ros.geometry.patches import resample, sample_patches
-from rgbd_detector_ros.inference.segmenting import USUAL_VIEW
+from rgbd_detector_ros.inference.segmenting import camera_view
 from rgbd_detector_ros.networks.segmenter.network import NEIGHBOURS
 from rgbd_detector_training.data.views import Crop
 
@@ -104,7 +104,7 @@ def examples(
             scene.labels[objects],
             neighbours,
             view.features,
-            _view(scene, view.extent),
+            camera_view(frame, scene.ground, view.extent),
             np.stack(masks),
         )
 
@@ -116,12 +116,3 @@ def jittered(boxes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     errors += random.normal(0, _PIXEL_ERROR, boxes.shape) / sides.clip(min=1)
     errors += (-1, -1, 1, 1) * random.uniform(0, 0.2, each) * (random.random(each) < _LOOSE_SHARE)
     return boxes + sides * errors.clip((-0.5, -0.5, -0.3, -0.3), (0.3, 0.3, 0.5, 0.5))
-
-
-def _view(scene: Scene, extent: np.ndarray) -> np.ndarray:
-    frame, ground = scene.frame, scene.ground
-    if ground is None or frame.camera is None:
-        return np.array([0, 0, 0, 0, *(extent * USUAL_VIEW / max(frame.size))], np.float32)
-    camera = frame.camera.resized(*frame.size)
-    angles = extent / (camera.fx, camera.fy)
-    return np.array([*ground.up, ground.camera_height, *angles], np.float32)

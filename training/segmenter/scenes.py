@@ -22,6 +22,7 @@ from rgbd_detector_training.data.backbone import Backbone
 from rgbd_detector_training.data.dataset import Dataset, Sample
 from rgbd_detector_training.data.features import FeatureCache
 from rgbd_detector_training.data.segmentation import decode_mask, usable_rle
+from rgbd_detector_training.data.taught import labelled_name
 from rgbd_detector_training.data.views import Crop
 from rgbd_detector_training.recipes.recipe import Recipe
 from rgbd_detector_training.segmenter.examples import Example, Scene, View, examples
@@ -46,8 +47,10 @@ def dataset_examples(
     random: np.random.Generator,
 ) -> Iterator[Example]:
     """From people's masks and the teacher's. Features come from the cache that `cmac` trains on."""
-    labelled = TeacherLabels.load(teacher).images if teacher else {}
-    labels = [_labels_of(sample, labelled) for sample in dataset.samples]
+    labels: list[ImageLabels | None] = [None] * len(dataset.samples)
+    if teacher:
+        taught = TeacherLabels.load(teacher)
+        labels = [taught.images.get(labelled_name(one, taught) or "") for one in dataset.samples]
     has_masks = [
         any(sample.segmentations) or bool(image and image.outlines)
         for sample, image in zip(dataset.samples, labels, strict=True)
@@ -161,10 +164,3 @@ def _scene(frame: Frame, ground: Ground | None, masks: list[np.ndarray]) -> Scen
     boxes = np.array([*map(cv2.boundingRect, masks)], float).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     return Scene(frame, ground, boxes, masks, np.zeros(len(boxes), np.int64), boxes)
-
-
-def _labels_of(sample: Sample, images: dict[str, ImageLabels]) -> ImageLabels | None:
-    """The file's names are relative to the data set's root, so they are tails of the path."""
-    parts = sample.rgb.parts
-    tails = ("/".join(parts[start:]) for start in range(len(parts)))
-    return next((images[tail] for tail in tails if tail in images), None)
