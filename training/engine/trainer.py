@@ -129,11 +129,12 @@ class Trainer:
     def steps(self, checkpoint: Checkpoint) -> Iterator[Checkpoint]:
         """Continue from this checkpoint, and yield it whenever it is due to be saved."""
         with CacheLease() as lease:
-            entries = [source.cache.fill(self._group) for source in self._sources]
+            phases = self._sources_by_phase()
+            entries = [source.cache.fill(self._group) for source in self._sources if phases]
             lease.trim(keep=set().union(*entries))
             # Building the backbone draws random numbers, and only an empty cache builds it.
             torch.manual_seed(self.recipe.seed)
-            for name, sources in self._sources_by_phase().items():
+            for name, sources in phases.items():
                 if name == "transfer" and "detection" in checkpoint.losses:
                     continue
                 views, sampler = LabelledViews(sources, self._vocabulary), self._sampler(sources)
