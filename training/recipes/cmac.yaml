@@ -1,7 +1,8 @@
 # Trains a `cmac`. docs/training.md explains the phases and every key.
 architecture:
   predictor: embedding
-  merged_share: 0.333
+  merged_share: 0.167
+  merge_after: 3
   fine_channels: 32
   proposals: 96
   dark_below: 0.7
