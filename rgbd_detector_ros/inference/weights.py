@@ -33,6 +33,23 @@ class Description(BaseModel):
     off_by_default: tuple[str, ...] = ()
     """The classes that are reported only if they are asked for by name."""
 
+    @property
+    def column_count(self) -> int:
+        """Of the network's scores, before any is dropped."""
+        return len(self.classes) + len(self.architecture.dropped)
+
+    @property
+    def columns(self) -> dict[str, int]:
+        """Each class's score column."""
+        dropped = self.architecture.dropped
+        kept = (column for column in range(self.column_count) if column not in dropped)
+        return dict(zip(self.classes, kept, strict=True))
+
+    @property
+    def taught_classes(self) -> tuple[str, ...]:
+        taught = self.architecture.taught
+        return tuple(name for name, column in self.columns.items() if column in taught)
+
 
 @dataclass(frozen=True, eq=False)
 class Weights:

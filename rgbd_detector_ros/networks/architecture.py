@@ -67,6 +67,10 @@ class Architecture(BaseModel):
     joined: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()
     """Pairs of an added column, and the earlier column of the same class that reports it."""
 
+    # Set by teaching
+    taught: tuple[NonNegativeInt, ...] = ()
+    """The score columns of the classes that were taught from examples."""
+
     @model_validator(mode="after")
     def _rja_is_colour_only(self) -> Architecture:
         if self.network == "rja" and self.depth is not None:

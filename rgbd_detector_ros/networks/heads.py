@@ -13,6 +13,7 @@ from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.cmac.head import AttentionHead
 from rgbd_detector_ros.networks.predictors import Prediction, Predictor
 from rgbd_detector_ros.networks.predictors.embedding import RegionDetail
+from rgbd_detector_ros.networks.predictors.taught import TaughtPredictor
 from rgbd_detector_ros.networks.proposals import ProposalStage, ScoredBoxes
 from rgbd_detector_ros.networks.rja.attention import JointAttention
 from rgbd_detector_ros.networks.rja.head import GraphHead
@@ -50,7 +51,7 @@ class Heads(nn.Module):
     def __init__(self, architecture: Architecture, classes: int, colour_width: int) -> None:
         super().__init__()
         columns = classes + len(architecture.dropped)
-        self.base_classes = columns - sum(architecture.additions)
+        self.base_classes = columns - sum(architecture.additions) - len(architecture.taught)
         embeds = architecture.predictor == "embedding"
         self.proposals = ProposalStage(architecture, 1 if embeds else self.base_classes)
         self.detail = RegionDetail(architecture, colour_width) if embeds else None
@@ -59,16 +60,24 @@ class Heads(nn.Module):
         self.additions = nn.ModuleList(
             AddedHead(architecture, self.base_classes, count) for count in architecture.additions
         )
+        self.taught: TaughtPredictor | None = None
+        if architecture.taught:
+            self.taught = TaughtPredictor(architecture, self.base_classes, colour_width)
+        self._has_fine = bool(architecture.fine_channels)
         reported = torch.eye(columns)
         for added, earlier in architecture.joined:
             reported[added, earlier] = 1
         kept = [column for column in range(columns) if column not in architecture.dropped]
-        self.register_buffer("reported", reported[:, kept], persistent=False)
+        # Columns are numbered in the order that they were added, but taught ones are computed last.
+        computed = sorted(range(columns), key=lambda column: column in architecture.taught)
+        self.register_buffer("reported", reported[computed][:, kept], persistent=False)
 
-    def forward(self, joined_maps: Tensor, fine: Tensor | None = None) -> dict[str, Tensor]:
-        others = self._other_widths
+    def forward(self, joined_maps: Tensor, *more_maps: Tensor) -> dict[str, Tensor]:
+        """`more_maps` are the fine branch's and `MetricScale`'s, if the network has them."""
+        others, remaining = self._other_widths, iter(more_maps)
         maps = joined_maps.float().split([joined_maps.shape[3] - sum(others), *others], 3)
-        return self.decode(self.predict(maps, None if fine is None else fine.float()))
+        fine = next(remaining).float() if self._has_fine else None
+        return self.decode(self.predict(maps, fine), maps[-1], next(remaining, None))
 
     def predict(
         self,
@@ -105,10 +114,11 @@ class Heads(nn.Module):
                 branch.predictions.append(head(added_map, branch.regions, base_prediction))
         return RawOutputs(branches, image_attention | _mean(attentions))
 
-    def decode(self, raw: RawOutputs) -> dict[str, Tensor]:
+    def decode(self, raw: RawOutputs, deepest: Tensor, scale: Tensor | None) -> dict[str, Tensor]:
         """`boxes` [B, N, 4] and `scores` [B, N, classes] before NMS, and the attention.
 
         The embedding predictor adds `objectness` and `embeddings` for the base branch's boxes.
+        Only taught classes read the backbone's deepest layer and the metric scale.
         """
         decoded = []
         owners = [self.second_stages[0], *self.additions]
@@ -118,7 +128,12 @@ class Heads(nn.Module):
             decoded.append(_mean(by_head))
         boxes = torch.cat([one["boxes"] for one in decoded], 1)
         scores = _block_diagonal([one["scores"] for one in decoded])
-        if self.additions:
+        if self.taught:
+            base = (decoded[0][name] for name in ("boxes", "objectness", "scores"))
+            taught = self.taught(*base, deepest, scale)
+            added_boxes = boxes.shape[1] - taught.shape[1]
+            scores = torch.cat([scores, nn.functional.pad(taught, (0, 0, 0, added_boxes))], 2)
+        if self.additions or self.taught:
             scores = scores @ self.reported
         return decoded[0] | {"boxes": boxes, "scores": scores} | raw.attention
 

@@ -46,15 +46,11 @@ def extended(base: Description, kept: Sequence[str], matches: Matches) -> Descri
             "a model with a softmax predictor, with VGG16 or without fusion cannot be fine-tuned; "
             "start from a shipped model"
         )
-    all_columns = range(len(base.classes) + len(old.dropped))
-    columns = [column for column in all_columns if column not in old.dropped]
-    dropped = [
-        column for column, name in zip(columns, base.classes, strict=True) if name not in kept
-    ]
-    known = {
-        column: names[0] for column, names in enumerate(matches.values(), len(all_columns)) if names
-    }
-    joined = [(column, columns[base.classes.index(name)]) for column, name in known.items()]
+    columns = base.columns
+    dropped = [column for name, column in columns.items() if name not in kept]
+    added = enumerate(matches.values(), base.column_count)
+    known = {column: names[0] for column, names in added if names}
+    joined = [(column, columns[name]) for column, name in known.items()]
     changes = {
         "additions": (*old.additions, len(matches)),
         "dropped": (*old.dropped, *dropped, *known),
