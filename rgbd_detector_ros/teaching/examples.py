@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.checks import drop_implausible_depth
-from rgbd_detector_ros.frames.frame import Frame
+from rgbd_detector_ros.frames.frame import Frame, resize_colour
 from rgbd_detector_ros.frames.rotation import Rotation
 from rgbd_detector_ros.inference.inputs import PADDING_COLOUR, NetworkInput, prepare
+from rgbd_detector_ros.inference.lighting import brighten
 from rgbd_detector_ros.networks.architecture import Architecture
 
 MAX_EXAMPLES = 5
@@ -81,7 +82,10 @@ def make_views(examples: Sequence[Example], architecture: Architecture) -> list[
     for example, in_pixels in zip(examples, boxes, strict=True):
         frame = drop_implausible_depth(example.frame)
         inputs = prepare(frame, architecture, rotation=Rotation(example.rotation))
-        if inputs.dark:
+        _, dark = brighten(
+            resize_colour(frame.rgb, *architecture.colour_size), architecture.dark_below
+        )
+        if dark:
             raise InputError("an example's image is too dark to show the object; add light")
         own = View(inputs, inputs.letterbox.boxes_to_fractions(in_pixels))
         augmented = islice(_augmented(own, architecture), _MAX_VIEWS // len(examples) - 1)

@@ -91,8 +91,8 @@ def _checked_name(typed: str) -> str:
         or re.search("[][,'\"]", name)
     ):
         raise InputError(
-            f"the name is {typed[: 2 * _MAX_NAME_LENGTH]!r}; give 1 to {_MAX_NAME_LENGTH} printable "
-            "characters, without commas, quotes or square brackets"
+            f"the name is {typed[:100]!r}; give 1 to {_MAX_NAME_LENGTH} printable characters, "
+            "without commas, quotes or square brackets"
         )
     return name
 
