@@ -30,7 +30,7 @@ from rgbd_detector_training.evaluation.scores import LOWEST_SCORE, Evaluator
 CLASSES, MIN_EXAMPLE_SIDE = 10, 32
 BY_CLASS = ("classify.weight", "classify.bias", "classify_detail.weight", "matrix", "dual_basis")
 
-# A frame's number and a model-labelled box. No constant of `teach` was fitted to these objects.
+# A frame's number and a model-labelled box. `teach` was tuned on other objects.
 KITCHEN_OBJECTS = {
     "white_mug": (0, (362, 163, 399, 201)),
     "purple_journals": (0, (494, 255, 601, 341)),

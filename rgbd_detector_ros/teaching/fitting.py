@@ -13,7 +13,7 @@ from rgbd_detector_ros.networks.predictors.taught import (
     TaughtPredictor,
 )
 
-# Both come from logistic regressions, which docs/teach.md describes.
+# Both are rounded from logistic regressions on the data that docs/teach.md names.
 _ONE_OBJECT = Evidence(
     appearance=13.6,
     profile=8.9,
@@ -38,6 +38,7 @@ _CATEGORY_COSINE, _ONE_OBJECT_COSINE = 0.4, 0.7  # between the examples
 _APPEARANCE_RIDGE, _PROFILE_RIDGE = 0.01, 1.0
 _MIN_SHAPE_DEVIATION = (0.25, 0.3)
 _EXAMPLE_LOGIT = 0.5
+_SINGLE_EXAMPLE_PENALTY = 0.5
 
 
 def fit_last_row(
@@ -61,9 +62,12 @@ def fit_last_row(
 
     likeness = _likeness(examples.appearance - predictor.appearance.mean[-1])
     predictor.weights[-1] = torch.tensor(_CATEGORY).lerp(torch.tensor(_ONE_OBJECT), likeness)
+    single, bias = len(sizes) == 1, Evidence._fields.index("bias")
+    predictor.exclusive[-1] = single
+    predictor.weights[-1, bias] -= single * _SINGLE_EXAMPLE_PENALTY
     # Where objectness is low on this kind of thing, even the examples would be missed.
     shortfall = _EXAMPLE_LOGIT - predictor.logits(examples)[:, -1].quantile(0.5)
-    predictor.weights[-1, Evidence._fields.index("bias")] += shortfall.relu()
+    predictor.weights[-1, bias] += shortfall.relu()
 
 
 def _fit_cosine(

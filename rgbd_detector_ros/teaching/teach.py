@@ -73,7 +73,7 @@ def teach(
         )
         fit_last_row(predictor, _joined(boxed[: len(own)]), _joined(boxed), _joined(surroundings))
         scores, other_boxes = _try_out(predictor, own)
-    if not any(scores):
+    if not any(score > 0 for score in scores):
         raise InputError(
             "the model proposes no box that fits any example; check that the boxes are left, top, "
             "right and bottom, show the object larger, or use `train finetune`"

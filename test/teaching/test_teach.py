@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,21 @@ def test_a_known_name_is_replaced_only_on_request_or_if_it_is_off(frame):
     scores = run(cup, frame)["scores"]
     np.testing.assert_array_equal(scores[:, 0], run(base, frame)["scores"][:, 2])
     np.testing.assert_allclose(scores[:, 1], scores[:, 2], atol=1e-4)
+
+
+def test_only_a_single_example_sets_the_best_box_against_the_rest(taught, frame):
+    def scores(exclusive):
+        tensors = taught.tensors | {"heads.taught.exclusive": torch.tensor([exclusive])}
+        return run(replace(taught, tensors=tensors), frame)["scores"][:, -1]
+
+    assert taught.tensors["heads.taught.exclusive"].tolist() == [1]
+    strict, lenient = scores(1.0), scores(0.0)
+    assert strict.max() == lenient.max()
+    assert (strict <= lenient).all()
+    assert (strict < lenient).any()
+    base = teachable()
+    two = teach("a", [Example(frame, [proposed_box(base, frame), BOX])], base).weights
+    assert two.tensors["heads.taught.exclusive"].tolist() == [0]
 
 
 def test_openvino_gives_pytorchs_scores(taught, frame):

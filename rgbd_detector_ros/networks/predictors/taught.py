@@ -98,6 +98,8 @@ class TaughtPredictor(nn.Module):
         self.shape_deviation = nn.Buffer(torch.ones(classes, 2))
         self.has_size = nn.Buffer(torch.zeros(classes))
         self.weights = nn.Buffer(torch.zeros(classes, len(Evidence._fields)))
+        self.exclusive = nn.Buffer(torch.zeros(classes))
+        """1 where a frame's best box counts against the rest, which are then likely lookalikes."""
 
     def forward(
         self,
@@ -109,7 +111,8 @@ class TaughtPredictor(nn.Module):
     ) -> Tensor:
         """Scores [B, N, classes], from the base branch's results and `MetricScale`'s map."""
         logits = self.logits(self.describe(boxes, objectness, scores, deepest, scale))
-        return _without_duplicates(boxes, logits)
+        behind = logits.amax(1, keepdim=True) - logits
+        return _without_duplicates(boxes, logits - self.exclusive * behind)
 
     def describe(
         self,
