@@ -43,7 +43,9 @@ class Example:
         except (TypeError, ValueError):
             boxes = np.empty(0, np.float32)
         if boxes.shape[1:] != (4,) or not len(boxes) or not np.isfinite(boxes).all():
-            raise InputError(f"the box is {self.boxes}; give left, top, right and bottom in pixels")
+            raise InputError(
+                f"the box is {self.boxes!r}; give left, top, right and bottom in pixels"
+            )
         size = np.tile(self.frame.size, 2)
         clipped = boxes.clip(0, size).astype(np.float32)
         for box, inside in zip(boxes, clipped, strict=True):
