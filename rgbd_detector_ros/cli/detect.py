@@ -53,6 +53,7 @@ def detect(
         int,
         Option(min=1, help="For a bag: detect in one frame of so many, with optical flow between."),
     ] = 1,
+    prompts: options.Prompts = None,
     rgb_topic: options.RgbTopic = None,
     depth_topic: options.DepthTopic = None,
     as_json: options.Json = False,
@@ -64,14 +65,13 @@ def detect(
     from rgbd_detector_ros.bags.recording import Recording, is_recording
 
     settings, show = Settings().changed(overrides), partial(_show, as_json, out)
+    load = partial(_load_detector, settings, options.prompt_names(prompts))
     if is_recording(rgb):
         if depth:
             raise InputError("a bag brings its own depth; name its topic with --depth-topic")
         with Recording(rgb) as recording:
             playback = Playback(recording, rgb_topic, depth_topic, **overrides)
-            _detect_in_recording(
-                playback, _load_detector(settings), detect_every, show, video, mcap
-            )
+            _detect_in_recording(playback, load(), detect_every, show, video, mcap)
         return
     bag_options = {"video": video, "mcap": mcap, "rgb_topic": rgb_topic, "depth_topic": depth_topic}
     misplaced = [name for name, value in bag_options.items() if value]
@@ -80,23 +80,25 @@ def detect(
     if misplaced:
         flags = ", ".join(map(options.flag, misplaced))
         raise InputError(f"{rgb} is no recording; leave out the options for bags: {flags}")
-    _detect_in_files(rgb, depth if settings.use_depth else None, settings, show)
+    _detect_in_files(rgb, depth if settings.use_depth else None, settings, load, show)
 
 
-def _load_detector(settings: Settings) -> Detector:
+def _load_detector(settings: Settings, prompts: list[str]) -> Detector:
     from rgbd_detector_ros import Detector
 
-    detector = Detector.load(**settings.detector_options())
+    detector = Detector.load(**settings.detector_options(), prompts=prompts)
     detector.class_mask(settings.classes)  # refuses an unknown class before any output is made
     return detector
 
 
-def _detect_in_files(rgb: Path, depth: Path | None, settings: Settings, show: _Show) -> None:
+def _detect_in_files(
+    rgb: Path, depth: Path | None, settings: Settings, load: Callable[[], Detector], show: _Show
+) -> None:
     from rgbd_detector_ros.frames.files import find_images, read_frame
 
     images = find_images(rgb, depth)
     camera = options.load_camera(settings) if settings.camera_file else None
-    detector, refusals = _load_detector(settings), []
+    detector, refusals = load(), []
     stems_differ = len({path.stem for path, _ in images}) == len(images)
     for rgb_file, depth_file in images:
         try:

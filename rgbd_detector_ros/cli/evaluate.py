@@ -29,6 +29,7 @@ def evaluate(
         Path | None,
         Option(metavar="DIR", help="Write DIR/index.html, with curves and the worst mistakes."),
     ] = None,
+    prompts: options.Prompts = None,
     as_json: options.Json = False,
     model: options.Model = MODEL,
     device: options.Device = "auto",
@@ -42,12 +43,15 @@ def evaluate(
     from rgbd_detector_training.evaluation import scores as evaluation
     from rgbd_detector_training.evaluation.report import folder, page
 
+    words = options.prompt_names(prompts)
     dataset = load_evaluation_set(annotations)
     with blame(annotations):
         dataset.check_reviewed()
     if report:
         folder.prepare(report)
-    detector = Detector.load(model, device, engine=engine, precision=precision, threads=threads)
+    detector = Detector.load(
+        model, device, prompts=words, engine=engine, precision=precision, threads=threads
+    )
     evaluator = evaluation.detect_all(detector, dataset if depth else dataset.without_depth())
     scores = evaluator.scores()
     if as_json:

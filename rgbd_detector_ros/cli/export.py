@@ -15,6 +15,7 @@ from rgbd_detector_ros.storage import write_whole
 def export(
     out: Annotated[Path, Option(help="A new .onnx file.")],
     model: options.Model = MODEL,
+    prompts: options.Prompts = None,
     class_rows: Annotated[
         int, Option(min=0, max=10_000, help="Take a class matrix of this many rows as an input.")
     ] = 0,
@@ -26,7 +27,7 @@ def export(
     from rgbd_detector_ros.inference.weights import Weights
 
     weights = Weights.load(model)
-    content = export_onnx(weights, class_rows)
+    content = export_onnx(weights, class_rows, options.prompt_names(prompts))
     out.parent.mkdir(parents=True, exist_ok=True)
     write_whole(out, content)
     print(f"wrote {out}")

@@ -15,6 +15,7 @@ from rgbd_detector_ros.defaults import MODEL
 from rgbd_detector_ros.errors import blame
 
 if TYPE_CHECKING:
+    from rgbd_detector_ros.inference.prompts import Way
     from rgbd_detector_training.labelling.importing import Scope
     from rgbd_detector_training.labelling.store import LabelStore
 
@@ -32,8 +33,9 @@ def label(
         Option(help="Which frames you reviewed: of the export if one is given, else of the set."),
     ] = "auto",
     classes: Annotated[list[str] | None, Option(help="The classes to look for.")] = None,
+    prompts: options.Prompts = None,
     teacher: Annotated[
-        bool, Option("--teacher", help="Use DETR, which knows COCO's 80 classes and is slow.")
+        bool, Option("--teacher", help="Use OWL-ViT, which is slow, for every class.")
     ] = False,
     propose: Annotated[bool, Option(help="Propose boxes in the unreviewed frames.")] = True,
     score_threshold: Annotated[
@@ -42,20 +44,20 @@ def label(
     model: options.Model = MODEL,
     device: options.Device = "auto",
 ) -> None:
-    """Propose boxes, also of a new class from a few drawn ones, and exchange them with editors."""
+    """Propose boxes and masks, from words or a few drawn boxes, and exchange them with editors."""
+    from rgbd_detector_ros.vocabulary import all_names
     from rgbd_detector_training.labelling.editors import write_for_editors
     from rgbd_detector_training.labelling.sheet import write_sheets
     from rgbd_detector_training.labelling.store import LabelStore
 
     if not propose and (teacher or score_threshold is not None or model != MODEL):
         _log.warning("--teacher, --model and --score-threshold have no effect with --no-propose")
-    elif teacher and model != MODEL:
-        _log.warning("--model has no effect with --teacher")
 
+    words = options.names(classes) + options.prompt_names(prompts)
     store = LabelStore(data)
     if export:
         _import(store, export, reviewed)
-    wanted = [*store.own_names(options.names(classes)).values()]
+    wanted = [*store.own_names(words).values()]
     if not export and reviewed == "all":
         for frame in range(len(store.samples)):
             store.mark_reviewed(frame, wanted or store.classes)
@@ -68,8 +70,10 @@ def label(
         from rgbd_detector_training.labelling import proposing
 
         with exit_on_ctrl_c():
-            if teacher:
-                proposing.propose_by_teacher(store, wanted, score_threshold, device)
+            if teacher or options.prompt_names(prompts):
+                way: Way = "owlvit" if teacher else "auto"
+                words = words or [*all_names()]
+                proposing.propose_by_prompts(store, model, words, way, score_threshold, device)
             else:
                 proposing.propose_by_model(store, model, wanted, score_threshold, device)
         changed |= store.save()

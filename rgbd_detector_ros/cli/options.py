@@ -20,6 +20,10 @@ Device = Annotated[str, Option(help=SETTINGS["device"].description)]
 Engine = Annotated[str, Option(help=SETTINGS["engine"].description)]
 Precision = Annotated[str, Option(help=SETTINGS["precision"].description)]
 Threads = Annotated[int, Option(min=0, help=SETTINGS["threads"].description)]
+Prompts = Annotated[
+    list[str] | None,
+    Option(help='What to look for, in any English words, with commas: "red mug,drill".'),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
 Recipe = Annotated[
     str, Argument(help="finetune, a shipped model's name, cmac-paper, rja-paper, or a YAML file.")
@@ -82,6 +86,15 @@ def load_camera(settings: Settings) -> "Camera":
 def names(given: list[str] | None) -> list[str]:
     """Class names from an option that is repeated, or that lists them with commas."""
     return [name for text in given or () for name in map(class_name, text.split(",")) if name]
+
+
+def prompt_names(given: list[str] | None) -> list[str]:
+    """`--prompts`, checked before any other work."""
+    if not given:
+        return []
+    from rgbd_detector_ros.inference.prompts import parse_prompts
+
+    return parse_prompts(given)
 
 
 def _parameter(name: str) -> inspect.Parameter:

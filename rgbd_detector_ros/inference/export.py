@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import warnings
+from collections.abc import Iterable
 
 import onnx
 import torch
@@ -15,6 +16,8 @@ from rgbd_detector_ros.defaults import SCORE_THRESHOLD
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.geometry.normals import GRID_SIDE
 from rgbd_detector_ros.inference.inputs import PADDING_COLOUR
+from rgbd_detector_ros.inference.prompted_graph import PromptedOutputs
+from rgbd_detector_ros.inference.prompts import parse_prompts
 from rgbd_detector_ros.inference.proposal_masks import ProposalMasks
 from rgbd_detector_ros.inference.segmenting import ProjectingNetwork
 from rgbd_detector_ros.inference.weights import Weights
@@ -26,10 +29,11 @@ _OPSET = 18
 class PinholeNetwork(nn.Module):
     """Takes four intrinsics in place of a grid of rays, which is simpler for other programs."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, prompts: Iterable[str] = ()) -> None:
         super().__init__()
         self.network = ProjectingNetwork(weights)
-        self.masks = ProposalMasks(self.network.segmenter, weights.description)
+        parts = (self.network.segmenter, weights.description)
+        self.masks = PromptedOutputs(*parts, prompts) if prompts else ProposalMasks(*parts)
         sides = (
             torch.linspace(0, side, GRID_SIDE)
             for side in weights.description.architecture.depth_size
@@ -58,11 +62,14 @@ class OpenClassesNetwork(PinholeNetwork):
         return outputs | {"scores": predictor.scores(outputs["objectness"], logits)}
 
 
-def export_onnx(weights: Weights, class_rows: int = 0) -> bytes:
+def export_onnx(weights: Weights, class_rows: int = 0, prompts: Iterable[str] = ()) -> bytes:
     """In float32, with static shapes and a batch of one.
 
     With `class_rows`, a class matrix of that many rows is an input, and not part of the file.
+    With `prompts`, they are the classes, and the file includes OWL-ViT if one of them needs it.
     """
+    if (prompts := parse_prompts(prompts)) and class_rows:
+        raise InputError("--prompts and --class-rows both choose the classes; leave one out")
     description = weights.description
     architecture = description.architecture
     inputs = {"rgb": torch.zeros(1, *architecture.colour_size[::-1], 3, dtype=torch.uint8)}
@@ -92,7 +99,10 @@ def export_onnx(weights: Weights, class_rows: int = 0) -> bytes:
         inputs["class_matrix"], classes = torch.zeros(class_rows, TEXT_WIDTH), {}
         preprocessing["class_matrix"] = "a unit text embedding from OWL-ViT for each class"
 
-    model = to_onnx((OpenClassesNetwork if class_rows else PinholeNetwork)(weights), inputs)
+    network = (OpenClassesNetwork if class_rows else PinholeNetwork)(weights, prompts)
+    if isinstance(network.masks, PromptedOutputs):
+        classes = {"classes": network.masks.prompts.names, "off_by_default": ()}
+    model = to_onnx(network, inputs)
     metadata = {
         **classes,
         "preprocessing": preprocessing,

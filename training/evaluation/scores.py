@@ -21,7 +21,9 @@ from rgbd_detector_ros.frames.files import image_size
 from rgbd_detector_ros.inference.detections import Detections
 from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_ros.inference.nms import MAX_DETECTIONS, suppress
+from rgbd_detector_ros.inference.prompts import PromptSet
 from rgbd_detector_ros.rle import Rle
+from rgbd_detector_ros.vocabulary import canonical_name
 from rgbd_detector_training.data.class_matching import model_names
 from rgbd_detector_training.data.dataset import Dataset, Usage
 from rgbd_detector_training.data.segmentation import usable_rle
@@ -35,6 +37,7 @@ _ROW = np.dtype(
 )
 _TRUTH = np.dtype([*_ROW.descr, ("crowd", bool), ("has_mask", bool), ("hit", int)])
 
+Matches = dict[str, tuple[str, ...]]
 _log = logging.getLogger(__name__)
 
 
@@ -111,7 +114,10 @@ def evaluate(detector: Detector, dataset: Dataset) -> Scores:
 
 def detect_all(detector: Detector, dataset: Dataset) -> Evaluator:
     """Run the detector as a robot does, but with a low threshold, on each reviewed frame."""
-    evaluator = Evaluator(dataset, detector.classes)
+    if detector.prompts:
+        evaluator = Evaluator.of_prompts(dataset, detector.prompts)
+    else:
+        evaluator = Evaluator(dataset, detector.classes)
     classes = evaluator.classes_to_detect(detector)
     for index in tqdm(evaluator.reviewed_frames, "evaluate", unit="frame"):
         frame = dataset.samples[index].frame()
@@ -126,7 +132,10 @@ class Evaluator:
     A class that the model lacks scores 0. One that the data set lacks is ignored.
     """
 
-    def __init__(self, dataset: Dataset, model_classes: Sequence[str]) -> None:
+    def __init__(
+        self, dataset: Dataset, model_classes: Sequence[str], matches: Matches | None = None
+    ) -> None:
+        """`matches` has the model's classes for each of the set's; by default its synonyms."""
         dataset.check_reviewed()
         reviewed = dataset.reviewed()
         self.usage = Usage.of(dataset, reviewed)
@@ -138,7 +147,9 @@ class Evaluator:
             for index, sample in enumerate(samples)
             if not sample.unreviewed.issuperset(dataset.classes)
         ]
-        self._model_names = model_names(dataset.classes, model_classes, partial_labels=True)
+        self._model_names = matches or model_names(
+            dataset.classes, model_classes, partial_labels=True
+        )
         self.unknown_classes = [name for name in reviewed.classes if not self._model_names[name]]
         if len(self.unknown_classes) == len(reviewed.classes):
             raise InputError(
@@ -151,6 +162,23 @@ class Evaluator:
         self._found = [np.empty(0, _ROW)]
         self._mask_ious: dict[tuple[int, int], np.ndarray] = {}
         self._has_mask: dict[int, list[bool]] = {}
+
+    @classmethod
+    def of_prompts(cls, dataset: Dataset, prompts: PromptSet) -> Evaluator:
+        """Scores only the classes that are asked for. "mugs" asks for `cup`, failing `mug`."""
+        matches = model_names(dataset.classes, prompts.names, partial_labels=True)
+        for prompt, word in zip(prompts.names, prompts.words, strict=True):
+            free = [name for name, matched in matches.items() if not matched]
+            alike = [name for name in free if canonical_name(name) == canonical_name(word)]
+            if alike and not any(prompt in matched for matched in matches.values()):
+                matches[word if word in alike else alike[0]] = (prompt,)
+        matches = {name: matched for name, matched in matches.items() if matched}
+        if unused := sorted(set(prompts.names).difference(*matches.values())):
+            problem = f"the data set has no class for {', '.join(unused)}"
+            if not matches:
+                raise InputError(f"{problem}; ask for its classes: {listed(dataset.classes)}")
+            _log.warning("%s, which is not scored", problem)
+        return cls(dataset.with_classes(matches), prompts.names, matches)
 
     def classes_to_detect(self, detector: Detector) -> set[str]:
         """Those that are scored, and the default ones, which compete with them on a robot too."""

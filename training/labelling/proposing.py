@@ -1,29 +1,33 @@
-"""Proposes boxes with a model, the teacher, or a model fine-tuned on a few reviewed frames."""
+"""Proposes boxes from words, with a model, or with a model fine-tuned on a few reviewed frames."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from rgbd_detector_ros.defaults import SCORE_THRESHOLD
 from rgbd_detector_ros.errors import InputError, listed
-from rgbd_detector_ros.frames.frame import Frame
+from rgbd_detector_ros.inference.detections import Detections
 from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_ros.inference.engines import choose_device, create_engine
+from rgbd_detector_ros.inference.owlvit.published import MODEL as OWLVIT
+from rgbd_detector_ros.inference.prompts import Way, parse_prompts
 from rgbd_detector_ros.inference.weights import Weights
 from rgbd_detector_ros.rle import encode_rle
 from rgbd_detector_training.data.class_matching import model_names
-from rgbd_detector_training.data.dataset import Dataset
+from rgbd_detector_training.data.dataset import Dataset, Sample
 from rgbd_detector_training.engine.checkpoint import Checkpoint
 from rgbd_detector_training.engine.distributed import ProcessGroup
 from rgbd_detector_training.engine.trainer import Trainer
 from rgbd_detector_training.labelling.store import LabelStore, Proposal
+from rgbd_detector_training.labelling.tracks import ProposalTracks, place_in_recording
 from rgbd_detector_training.recipes.recipe import Recipe
 
+_WEAK_SHARE = 0.4  # of the threshold; a weaker box cannot continue a track
 _log = logging.getLogger(__name__)
 
 
@@ -45,7 +49,6 @@ def propose_by_model(
         store,
         classes or new or [name for name in known if name not in unwanted],
         [*dict.fromkeys([*known, *new])],
-        "draw a few boxes of it first, try --teacher,",
     )
     if not (frames := _unreviewed_frames(store, spellings.values())):
         return
@@ -53,31 +56,79 @@ def propose_by_model(
         weights = _finetuned(model, examples.with_classes(to_learn).reviewed(), device)
     detector = Detector(weights.description, create_engine(weights, device, "auto", "auto", 0))
     limit = SCORE_THRESHOLD if threshold is None else threshold
+    for number in tqdm(frames, "label", unit="frame"):
+        found = detector.detect_frame(store.samples[number].frame(), limit, classes=[*spellings])
+        proposals = [
+            proposal._replace(name=spellings[proposal.name])
+            for proposal in _proposals(found)
+            if proposal.name in spellings
+        ]
+        store.propose(number, set(spellings.values()), proposals, Path(model).name)
 
-    def detect(frame: Frame) -> list[Proposal]:
-        found = detector.detect(frame.rgb, frame.depth, frame.camera, limit, classes=[*spellings])
-        pasted = map(found.mask_in_box, range(len(found)))
-        masks = [encode_rle(at, mask, frame.size) if mask.any() else None for at, mask in pasted]
-        return [*map(Proposal, found.class_names, found.boxes, found.scores.tolist(), masks)]
 
-    _propose(store, frames, spellings, detect, Path(model).name)
-
-
-def propose_by_teacher(
-    store: LabelStore, classes: Sequence[str], threshold: float | None, device: str
+def propose_by_prompts(
+    store: LabelStore,
+    model: str,
+    prompts: Sequence[str],
+    way: Way,
+    threshold: float | None,
+    device: str,
 ) -> None:
-    from rgbd_detector_training.labelling import teacher
+    """In frames from a recording, tracks then fill gaps and drop one-frame mistakes."""
+    spellings = store.own_names(parse_prompts(prompts))
+    if not (frames := _unreviewed_frames(store, spellings.values())):
+        return
+    detector = Detector.load(model, device)
+    detector.set_prompts(spellings, way)
+    limit = SCORE_THRESHOLD if threshold is None else threshold
+    places = {n: place_in_recording(store.samples[n].rgb) for n in frames}
+    tracks, last = ProposalTracks(limit), None
+    # In each recording's order, which an editor's export may not keep.
+    frames.sort(key=lambda n: places[n] or ("", n))
+    for step, number in enumerate(tqdm(frames, "label", unit="frame")):
+        frame, place = store.samples[number].frame(), places[number]
+        found = detector.detect_frame(frame, _WEAK_SHARE * limit if place else limit)
+        follows = place is not None and last == (place[0], place[1] - 1)
+        tracks.add(step, frame.rgb, _proposals(found), follows)
+        last = place
 
-    spellings = _spellings(store, classes, teacher.CLASSES, "leave out --teacher,")
-    if frames := _unreviewed_frames(store, spellings.values()):
-        limit = teacher.THRESHOLD if threshold is None else threshold
-        detect = partial(teacher.Teacher(device).detect, threshold=limit)
-        _propose(store, frames, spellings, detect, teacher.DETR.repository)
+    by_step = tracks.proposals()
+    sources = {name: Path(model).name for name in detector.prompts.by_model}
+    sources |= dict.fromkeys(detector.prompts.by_owlvit, OWLVIT)
+    for step, number in enumerate(frames):
+        proposals = _with_masks(detector, store.samples[number], by_step[step])
+        for name, by in sources.items():
+            named = [one._replace(name=spellings[name]) for one in proposals if one.name == name]
+            store.propose(number, [spellings[name]], named, by)
 
 
-def _spellings(
-    store: LabelStore, wanted: Sequence[str], known: Sequence[str], remedy: str
-) -> dict[str, str]:
+def _proposals(found: Detections) -> list[Proposal]:
+    pasted = map(found.mask_in_box, range(len(found)))
+    masks = [encode_rle(at, mask, found.image_size) if mask.any() else None for at, mask in pasted]
+    return [*map(Proposal, found.class_names, found.boxes, found.scores.tolist(), masks)]
+
+
+def _with_masks(detector: Detector, sample: Sample, proposals: list[Proposal]) -> list[Proposal]:
+    """Outlines the boxes that tracks filled in."""
+    if not (bare := [proposal for proposal in proposals if proposal.mask is None]):
+        return proposals
+    prepared = detector.preprocess(sample.frame())
+    outputs = detector.infer(prepared)
+    others = detector.postprocess(prepared, outputs)
+    names, boxes, scores, _ = zip(*bare, strict=True)
+    found = detector.outline(
+        prepared,
+        outputs,
+        np.array(boxes),
+        np.array(scores),
+        [*names],
+        others.attention,
+        others.boxes,
+    )
+    return [proposal for proposal in proposals if proposal.mask is not None] + _proposals(found)
+
+
+def _spellings(store: LabelStore, wanted: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     """For each of the model's classes to look for, the name under which the set stores it.
 
     That is the set's own word for it if it has one, or else the word that the user gave.
@@ -89,7 +140,8 @@ def _spellings(
     matches = model_names(wanted or known, known, partial_labels=True)
     if unknown := [word for word, names in matches.items() if not names]:
         raise InputError(
-            f"no class {', '.join(unknown)}; {remedy} or choose from {listed(sorted(known))}"
+            f"no class {', '.join(unknown)}; draw a few boxes of it first, try --prompts or "
+            f"--teacher, or choose from {listed(sorted(known))}"
         )
     return {
         name: word if word in store.classes else in_set.get(name, word)
@@ -116,19 +168,3 @@ def _finetuned(model: str, examples: Dataset, device: str) -> Weights:
     for _ in trainer.steps(Checkpoint()):
         pass
     return trainer.weights()
-
-
-def _propose(
-    store: LabelStore,
-    frames: Sequence[int],
-    spellings: Mapping[str, str],
-    detect: Callable[[Frame], list[Proposal]],
-    by: str,
-) -> None:
-    for frame in tqdm(frames, "label", unit="frame"):
-        found = [
-            proposal._replace(name=spellings[proposal.name])
-            for proposal in detect(store.samples[frame].frame())
-            if proposal.name in spellings
-        ]
-        store.propose(frame, set(spellings.values()), found, by)

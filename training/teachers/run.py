@@ -16,6 +16,8 @@ from transformers.utils import logging as transformers_logging
 
 from rgbd_detector_ros.cache import cached_folder, evict, file_hash
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.inference.owlvit import published
+from rgbd_detector_ros.inference.owlvit.regions import Regions
 from rgbd_detector_ros.inference.quantization import HAS_VNNI
 from rgbd_detector_ros.vocabulary import all_names, names_of_label
 from rgbd_detector_training.teachers import owlvit, sam
@@ -26,7 +28,7 @@ from rgbd_detector_training.teachers.sources import SourceImage, find_sources
 
 _CACHE = "teachers"
 _CACHE_BYTES = 10 * 2**30
-_MODELS = (f"{owlvit.MODEL}@{owlvit.REVISION}", f"{sam.MODEL}@{sam.REVISION}")
+_MODELS = (f"{published.MODEL}@{published.REVISION}", f"{sam.MODEL}@{sam.REVISION}")
 _log = logging.getLogger(__name__)
 
 
@@ -78,14 +80,16 @@ class Teachers:
 
     def regions(self, image: SourceImage) -> tuple[Tensor, Tensor]:
         """OWL-ViT's boxes in fractions of the image, and their logits for `selector.names`."""
+        regions = self.cached_regions(image)
+        return torch.tensor(regions.boxes), regions.logits(self._text)
 
+    def cached_regions(self, image: SourceImage) -> Regions:
         def store(folder: Path) -> None:
             save_file(self._owlvit.regions(image.rgb())._asdict(), folder / "regions.safetensors")
 
-        key = (owlvit.REVISION, HAS_VNNI, file_hash(image.path))
+        key = (published.REVISION, HAS_VNNI, file_hash(image.path))
         folder = cached_folder(_CACHE, key, store)
-        regions = owlvit.Regions(**load_file(folder / "regions.safetensors"))
-        return torch.tensor(regions.boxes), regions.logits(self._text)
+        return Regions(**load_file(folder / "regions.safetensors"))
 
     def find_objects(self, image: SourceImage) -> ImageLabels:
         return ImageLabels(

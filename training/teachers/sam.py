@@ -12,14 +12,10 @@ import torch
 from torch import Tensor, nn
 from transformers import Sam2Model
 
+from rgbd_detector_ros.inference.owlvit.regions import resized
+from rgbd_detector_ros.inference.token_quantization import calibration_image, quantize_linear_layers
 from rgbd_detector_ros.networks.pretrained import COLOUR_SPREAD, MEAN_COLOUR
-from rgbd_detector_training.teachers.compiling import (
-    Compiled,
-    calibration_image,
-    compile_network,
-    quantize_linear_layers,
-    resized,
-)
+from rgbd_detector_training.teachers.compiling import Compiled, compile_network
 from rgbd_detector_training.teachers.labels import Box
 
 MODEL = "facebook/sam2.1-hiera-tiny"

@@ -5,12 +5,15 @@ from __future__ import annotations
 import logging
 import platform
 import re
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.inference.engines import pytorch
 from rgbd_detector_ros.inference.engines.pytorch import TorchEngine
 from rgbd_detector_ros.inference.inputs import NetworkInput
 from rgbd_detector_ros.inference.stopwatch import Stopwatch
@@ -56,39 +59,82 @@ def choose_device(device: str) -> torch.device:
     return chosen
 
 
+class EngineChoice(NamedTuple):
+    """What runs a network, with every `auto` decided but ONNX Runtime's device."""
+
+    device: str
+    engine: str
+    precision: str
+    threads: int
+
+    @classmethod
+    def of(
+        cls, device: str, engine: str, precision: str, threads: int, has_int8: bool = True
+    ) -> EngineChoice:
+        if threads < 0:
+            raise InputError(f"threads is {threads}; give a positive number, or 0 for all cores")
+        if engine == "onnxruntime":  # it finds the GPU itself, also where PyTorch has none
+            _check_device_name(device)
+            precision = _pick("precision", precision, _CHOICES["cpu"][engine], f"in {engine}")
+            return cls(device, engine, precision, threads)
+
+        if device == "auto" and (engine == "openvino" or precision in ("int8", "bf16")):
+            device = "cpu"
+        chosen = choose_device(device)
+        engines = _CHOICES[chosen.type]
+        engine = _pick("engine", engine, tuple(engines), f"on {chosen.type}")
+        precisions = engines[engine]
+        if not (has_int8 and HAS_INT8):
+            precisions = tuple(name for name in precisions if name != "int8")
+        precision = _pick("precision", precision, precisions, f"for this model in {engine}")
+        return cls(str(chosen), engine, precision, threads)
+
+
 def create_engine(
     weights: Weights, device: str, engine: str, precision: str, threads: int
 ) -> Engine:
-    if threads < 0:
-        raise InputError(f"threads is {threads}; give a positive number, or 0 for all cores")
+    device, engine, precision, threads = EngineChoice.of(
+        device, engine, precision, threads, bool(weights.int8_ranges)
+    )
     if threads:
         torch.set_num_threads(threads)
-    if engine == "onnxruntime":  # it finds the GPU itself, also where PyTorch has none
-        _check_device_name(device)
-        _pick("precision", precision, _CHOICES["cpu"][engine], f"in {engine}")
-        return _onnx_runtime_engine(weights, device, threads)
+    if engine == "onnxruntime":
+        with _needing_onnx_runtime():
+            from rgbd_detector_ros.inference.engines.onnx_runtime import OnnxRuntimeEngine
 
-    if device == "auto" and (engine == "openvino" or precision in ("int8", "bf16")):
-        device = "cpu"
-    chosen = choose_device(device)
-    engines = _CHOICES[chosen.type]
-    engine = _pick("engine", engine, tuple(engines), f"on {chosen.type}")
-    precisions = engines[engine]
-    if not (weights.int8_ranges and HAS_INT8):
-        precisions = tuple(name for name in precisions if name != "int8")
-    precision = _pick("precision", precision, precisions, f"for this model in {engine}")
+            return OnnxRuntimeEngine(weights, device, threads)
     if engine == "openvino":
         from rgbd_detector_ros.inference.engines.openvino import OpenVinoEngine
 
         return OpenVinoEngine(weights, precision, threads)
-    return TorchEngine(weights.build(), weights.description.architecture, chosen, precision)
+    architecture = weights.description.architecture
+    return TorchEngine(weights.build(), architecture, torch.device(device), precision)
 
 
-def _onnx_runtime_engine(weights: Weights, device: str, threads: int) -> Engine:
+def compile_network(
+    build: Callable[[], torch.nn.Module], example: np.ndarray, key: str, choice: EngineChoice
+) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+    """A network apart from the model, as a function from one array to its named outputs.
+
+    `key` stands for its weights and code. `build` is not called if the result is cached.
+    """
+    device, engine, precision, threads = choice
+    if engine == "onnxruntime":
+        with _needing_onnx_runtime():
+            from rgbd_detector_ros.inference.engines import onnx_runtime
+
+            return onnx_runtime.compile_network(build, example, key, device, threads)
+    if engine == "openvino":
+        from rgbd_detector_ros.inference.engines import openvino
+
+        return openvino.compile_network(build, example, key, precision, threads)
+    return pytorch.compile_network(build(), example, torch.device(device))
+
+
+@contextmanager
+def _needing_onnx_runtime() -> Iterator[None]:
     try:
-        from rgbd_detector_ros.inference.engines.onnx_runtime import OnnxRuntimeEngine
-
-        return OnnxRuntimeEngine(weights, device, threads)
+        yield
     except ModuleNotFoundError as error:
         raise InputError(
             f"the onnxruntime engine needs {error.name}; run `pip install onnxscript onnxruntime`, "

@@ -67,6 +67,14 @@ class OnnxRuntimeEngine:
         )
 
 
+def compile_network(
+    build: Callable[[], torch.nn.Module], example: np.ndarray, key: str, device: str, threads: int
+) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+    session = _Session(_exported(key, build, (example,)), device, threads)
+    evict_engines()
+    return session
+
+
 def choose_providers(device: str, available: list[str], cache: Path) -> dict[str, dict[str, Any]]:
     """The providers to try, the fastest first, each with its options."""
     index = int(device.partition(":")[2] or 0)

@@ -6,6 +6,7 @@ import hashlib
 import logging
 import sys
 import warnings
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -112,6 +113,26 @@ def colour_model(
 
 def compile_model(model: Path, reduced: bool, threads: int, streams: int = 1) -> ov.CompiledModel:
     """`reduced` allows bf16. `streams` is the number of inputs that can run at once."""
+    return _compiled(model, lambda: model, reduced, threads, streams)
+
+
+def compile_network(
+    build: Callable[[], nn.Module], example: np.ndarray, key: object, precision: str, threads: int
+) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+    """Only the compiled form is cached: a large network's converted form would double that."""
+
+    def convert() -> ov.Model:
+        return _converted(build(), torch.from_numpy(example))[0]
+
+    key = (key, precision, _fingerprint(()))
+    request = _compiled(key, convert, precision == "bf16", threads).create_infer_request()
+    evict_engines()
+    return lambda array: {port.any_name: out for port, out in request.infer([array]).items()}
+
+
+def _compiled(
+    key: object, model: Callable[[], Path | ov.Model], reduced: bool, threads: int, streams: int = 1
+) -> ov.CompiledModel:
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "bf16" if reduced and _has_bf16() else "f32",
@@ -121,12 +142,12 @@ def compile_model(model: Path, reduced: bool, threads: int, streams: int = 1) ->
     }
 
     def store(folder: Path) -> None:
-        compiled = _core().compile_model(model, "CPU", settings)
+        compiled = _core().compile_model(model(), "CPU", settings)
         write_whole(folder / "blob", compiled.export_model().getvalue())
 
     # Without this cache, compiling would add a second to every start.
     processor = [_core().get_property("CPU", name) for name in _PROCESSOR_PROPERTIES]
-    blob = cached_folder(CACHE, (model, settings, processor, HAS_VNNI), store) / "blob"
+    blob = cached_folder(CACHE, (key, settings, processor, HAS_VNNI), store) / "blob"
     return _core().import_model(blob.read_bytes(), "CPU", settings)
 
 
@@ -169,6 +190,15 @@ def _segmenter_stages(architecture: Architecture) -> list[Path]:
 
 def _convert(module: nn.Module, path: Path, *examples: Tensor) -> Any:
     """Save the module as an OpenVINO model with static shapes, and return its example output."""
+    model, outputs = _converted(module, *examples)
+    try:
+        ov.save_model(model, path, compress_to_fp16=False)
+    except RuntimeError as error:
+        raise InputError(f"{path} cannot be written; free some space on its disk") from error
+    return outputs
+
+
+def _converted(module: nn.Module, *examples: Tensor) -> tuple[ov.Model, Any]:
     module, examples = module.eval().requires_grad_(False), tuple(map(Tensor.contiguous, examples))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about PyTorch's and OpenVINO's internals
@@ -179,11 +209,7 @@ def _convert(module: nn.Module, path: Path, *examples: Tensor) -> Any:
     if isinstance(outputs, dict):
         for port, name in zip(model.outputs, outputs, strict=True):
             port.set_names({name})
-    try:
-        ov.save_model(model, path, compress_to_fp16=False)
-    except RuntimeError as error:
-        raise InputError(f"{path} cannot be written; free some space on its disk") from error
-    return outputs
+    return model, outputs
 
 
 @cache

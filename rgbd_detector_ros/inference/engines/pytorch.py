@@ -65,6 +65,12 @@ class TorchEngine:
         return in_batches(lambda *batch: self._segmenter(*batch)["logits"], self._batch, prompts)
 
 
+def compile_network(
+    network: torch.nn.Module, example: np.ndarray, device: torch.device
+) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+    return _Runner(network.to(device), [example], device)
+
+
 class _Runner:
     """Calls a function of tensors with arrays of fixed shapes.
 

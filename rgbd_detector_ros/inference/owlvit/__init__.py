@@ -1,0 +1,1 @@
+"""OWL-ViT on our own engines. It answers the prompts that the model has no class for."""
