@@ -12,8 +12,9 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,28 +65,36 @@ def boxes_only(boxes: np.ndarray, scores: np.ndarray, names: list[str]) -> Detec
 class BoxDetector(Detector):
     """Masks would take most of the time, and change no box."""
 
-    def outline(self, prepared, outputs, boxes, scores, names, *_):
-        return boxes_only(boxes, scores, names)
+    def outline(self, *arguments: Any) -> Detections:
+        return boxes_only(*arguments[2:5])
 
 
 @cache
-def transformers_model() -> Callable[[np.ndarray], Regions]:
-    from transformers import OwlViTForObjectDetection, OwlViTImageProcessor
+def from_transformers() -> tuple:
+    """The model and its processor."""
+    from transformers import OwlViTForObjectDetection, OwlViTProcessor
 
     source = {"pretrained_model_name_or_path": published.MODEL, "revision": published.REVISION}
     model = OwlViTForObjectDetection.from_pretrained(**source, use_safetensors=True).eval()
-    processor, head = OwlViTImageProcessor(), model.class_head
+    return model, OwlViTProcessor.from_pretrained(**source)
 
-    @torch.no_grad()
-    def regions(rgb: np.ndarray) -> Regions:
-        grid, _ = model.image_embedder(**processor(rgb, return_tensors="pt"))
-        features = grid.flatten(1, 2)
-        boxes = box_convert(model.box_predictor(features, grid), "cxcywh", "xyxy")
-        scales = head.elu(head.logit_scale(features)) + 1
-        outputs = (boxes, head.dense0(features), head.logit_shift(features), scales)
-        return Regions(*(output[0].numpy() for output in outputs))
 
-    return regions
+@torch.no_grad()
+def transformers_regions(rgb: np.ndarray) -> Regions:
+    model, processor = from_transformers()
+    grid, _ = model.image_embedder(**processor.image_processor(rgb, return_tensors="pt"))
+    features, head = grid.flatten(1, 2), model.class_head
+    boxes = box_convert(model.box_predictor(features, grid), "cxcywh", "xyxy")
+    scales = head.elu(head.logit_scale(features)) + 1
+    outputs = (boxes, head.dense0(features), head.logit_shift(features), scales)
+    return Regions(*(output[0].numpy() for output in outputs))
+
+
+@torch.no_grad()
+def transformers_call(rgb: np.ndarray) -> None:
+    """As its manual has it, which encodes the words again for each image."""
+    model, processor = from_transformers()
+    model(**processor(text=[PHRASES], images=rgb, return_tensors="pt"))
 
 
 def cached(key: object, run: Callable[[np.ndarray], Regions], sample: Sample) -> Regions:
@@ -130,7 +139,7 @@ def accuracy(annotations: Path, model: str, step: int, threads: int) -> None:
         "the same from transformers": prompts(INDOOR, "owlvit"),
         "other words, the OWL-ViT way": prompts([*OTHER_WORDS.values()], "owlvit"),
     }
-    evaluators = {}
+    evaluators, finder = {}, RegionFinder(choice)
     for title, asked in variants.items():
         matches = {name: (asked.names[INDOOR.index(name)],) for name in dataset.classes}
         evaluators[title] = Evaluator(dataset, asked.names, matches)
@@ -138,9 +147,8 @@ def accuracy(annotations: Path, model: str, step: int, threads: int) -> None:
     for index, sample in enumerate(tqdm(dataset.samples, unit="image", disable=None)):
         prepared = detector.preprocess(sample.frame())
         outputs = detector.infer(prepared)
-        run = partial(lambda _, frame: detector.infer_owlvit(frame), frame=prepared)
-        ours = cached((network_key(), choice[:3]), run, sample)
-        theirs = cached(published.REVISION, lambda rgb: transformers_model()(rgb), sample)
+        ours = cached((network_key(), choice[:3]), finder.regions, sample)
+        theirs = cached(published.REVISION, transformers_regions, sample)
         as_published.add(index, raw_detections(theirs, text, prepared.frame.size))
         for title, asked in variants.items():
             regions = theirs if "transformers" in title else ours
@@ -178,7 +186,7 @@ def operating_point(evaluator: Evaluator) -> str:
         large = (boxes[:, 2:] - boxes[:, :2]).prod(1) > LARGE_AREA
         found += (ranking.objects["score"][large] >= SCORE_THRESHOLD).tolist()
     return (
-        f"at {SCORE_THRESHOLD}: {false_boxes / absent:.4f} false boxes a frame for an absent thing, "
+        f"at {SCORE_THRESHOLD}: {false_boxes / absent:.4f} false boxes a frame if absent, "
         f"{np.mean(found):.1%} of {len(found)} objects over 32 pixels found, "
         f"precision {evaluator.precision_and_recall()[0]:.0f}%"
     )
@@ -203,7 +211,8 @@ def speed(model: str, threads: int, repeats: int) -> None:
         "detect, the model alone": lambda: detector.detect_frame(frame, owlvit=False),
         "detect, both ways": lambda: detector.detect_frame(frame),
         "OWL-ViT, ours": lambda: finder.regions(frame.rgb),
-        "OWL-ViT, transformers": lambda: transformers_model()(frame.rgb),
+        "OWL-ViT, transformers' image half": lambda: transformers_regions(frame.rgb),
+        "OWL-ViT, transformers' whole call": lambda: transformers_call(frame.rgb),
     }.items():
         call()
         clocks = [(time.perf_counter(), time.process_time())]

@@ -12,12 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rgbd_detector_ros.networks.backbones.token_merging import Merge, TokenMerging
-
 IMAGE_SIDE = 768
 MAX_TOKENS = 16
 _HEAD_WIDTH = 64
-_MERGE_AFTER = 4
+_GELU_SLOPE = 1.702
 _MEAN, _DEVIATION = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 _VISION, _TEXT = "owlvit.vision_model", "owlvit.text_model"
 
@@ -27,8 +25,7 @@ Tensors = Mapping[str, Tensor]
 class ImageNetwork(nn.Module):
     """Gives each patch a box, and an embedding that is scored against words."""
 
-    def __init__(self, tensors: Tensors, merged_tokens: int = 0) -> None:
-        """Merging similar tokens saves time, and leaves that many fewer boxes."""
+    def __init__(self, tensors: Tensors) -> None:
         super().__init__()
         kernel = tensors[f"{_VISION}.embeddings.patch_embedding.weight"]
         positions = tensors[f"{_VISION}.embeddings.position_embedding.weight"]
@@ -41,9 +38,6 @@ class ImageNetwork(nn.Module):
         self.class_token, self.positions = nn.Buffer(class_token), nn.Buffer(positions[1:].clone())
         self.first_norm = _norm(tensors, f"{_VISION}.pre_layernorm")
         self.layers = _encoder(tensors, _VISION, causal=False)
-        self.merging = (
-            TokenMerging(self.cells, self.cells, merged_tokens) if merged_tokens else None
-        )
         self.last_norm = _norm(tensors, f"{_VISION}.post_layernorm")
         self.merged_norm = _norm(tensors, "layer_norm")
         first, second, third = (_joined(tensors, f"box_head.dense{n}") for n in range(3))
@@ -57,16 +51,10 @@ class ImageNetwork(nn.Module):
         grid = rgb.float().reshape(self.cells, self.patch, self.cells, 3 * self.patch)
         patches = self.embed(grid.transpose(1, 2).reshape(self.cells**2, -1)) + self.positions
         tokens = self.first_norm(torch.cat([self.class_token, patches])[None])
-        tokens = tokens.to(next(self.layers.parameters()).dtype)  # half on a GPU
-        box_bias, attention_bias = self.box_bias, None
-        for number, layer in enumerate(self.layers, 1):
-            tokens = layer(tokens, attention_bias)
-            if number == _MERGE_AFTER and self.merging is not None:
-                tokens, merge = self.merging(tokens)
-                box_bias, attention_bias = self._merged_box_bias(merge), merge.attention_bias
-        tokens = self.last_norm(tokens.float())[0]
+        precision = next(self.layers.parameters()).dtype  # half on a GPU
+        tokens = self.last_norm(self.layers(tokens.to(precision)).float())[0]
         features = self.merged_norm(tokens[1:] * tokens[:1])
-        centres, sides = (self.box_head(features) + box_bias).sigmoid().chunk(2, 1)
+        centres, sides = (self.box_head(features) + self.box_bias).sigmoid().chunk(2, 1)
         classified = self.class_head(features)
         return {
             "boxes": torch.cat([centres - sides / 2, centres + sides / 2], 1),
@@ -74,14 +62,6 @@ class ImageNetwork(nn.Module):
             "shifts": classified[:, -2:-1],
             "scales": functional.elu(classified[:, -1:]) + 1,
         }
-
-    def _merged_box_bias(self, merge: Merge) -> Tensor:
-        """A token keeps the place of the patch that the others merged into."""
-        assert self.merging is not None
-        white = self.merging.white
-        alone = torch.arange(self.merging.kept, device=white.device) + 1 + len(white)
-        patches = (alone[:, None] == merge.token_of_patch).float()
-        return torch.cat([self.box_bias.index_select(0, white), patches @ self.box_bias])
 
 
 class TextNetwork(nn.Module):
@@ -111,16 +91,17 @@ class _EncoderLayer(nn.Module):
         self.mlp_norm = _norm(tensors, f"{name}.layer_norm2")
         self.expand = _joined(tensors, f"{name}.mlp.fc1")
         self.contract = _joined(tensors, f"{name}.mlp.fc2")
+        # CLIP's quick GELU is SiLU between two factors, which cost nothing in the weights.
+        self.expand.weight *= _GELU_SLOPE
+        self.expand.bias *= _GELU_SLOPE
+        self.contract.weight /= _GELU_SLOPE
 
-    def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         qkv = self.qkv(self.attention_norm(x)).chunk(3, -1)
         query, key, value = (part.unflatten(-1, (-1, _HEAD_WIDTH)).transpose(1, 2) for part in qkv)
-        attended = functional.scaled_dot_product_attention(
-            query, key, value, bias, is_causal=self.causal
-        )
+        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=self.causal)
         x = x + self.projection(attended.transpose(1, 2).flatten(2))
-        hidden = self.expand(self.mlp_norm(x))
-        return x + self.contract(hidden * (1.702 * hidden).sigmoid())  # CLIP's quick GELU
+        return x + self.contract(functional.silu(self.expand(self.mlp_norm(x))))
 
 
 def _encoder(tensors: Tensors, model: str, causal: bool) -> nn.Sequential:

@@ -14,7 +14,7 @@ from rgbd_detector_ros import Detector, Frame, InputError
 from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.frames.frame import resize_depth
 from rgbd_detector_ros.inference.engines.onnx_runtime import ort
-from rgbd_detector_ros.inference.export import export_onnx
+from rgbd_detector_ros.inference.export import PinholeNetwork, export_onnx
 from rgbd_detector_ros.inference.inputs import prepare
 from rgbd_detector_ros.inference.weights import Description, Weights
 from rgbd_detector_ros.networks.network import Network
@@ -114,3 +114,25 @@ def test_the_class_matrix_can_be_an_input(sample):
 def test_a_model_with_fixed_classes_has_no_class_matrix():
     with pytest.raises(InputError, match="leave out --class-rows"):
         export_onnx(Weights.load(Path(__file__).parents[1] / "released/rja.safetensors"), 2)
+
+
+def test_prompts_are_the_files_classes_and_owlvit_comes_with_them(sample, monkeypatch):
+    weights, words = Weights.load("rja-fast"), ["wheel", "motorcycle"]
+    rgb = prepare(Frame(sample[0]), weights.description.architecture).rgb[None]
+    network = PinholeNetwork(weights, words).eval().requires_grad_(False)
+    whole = network(torch.from_numpy(rgb))
+    wheel, motorbike = whole["boxes"][0, whole["scores"][0].argmax(0)]
+    assert whole["scores"][0].amax(0).min() > 0.4
+    assert 0.15 < wheel[2] - wheel[0] < 0.3 < 0.6 < motorbike[2] - motorbike[0]
+
+    # One of OWL-ViT's twelve layers has all of its operators, and exports far sooner.
+    network.masks.owlvit.layers = network.masks.owlvit.layers[:1]
+    monkeypatch.setattr("rgbd_detector_ros.inference.export.PinholeNetwork", lambda *_: network)
+    session = ort.InferenceSession(export_onnx(weights, prompts=words))
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == words
+    boxes, scores, masks = session.run(["boxes", "scores", "masks"], {"rgb": rgb})
+    assert boxes.shape[1] == masks.shape[1] == whole["boxes"].shape[1]
+    expected = network(torch.from_numpy(rgb))["scores"]
+    np.testing.assert_allclose(scores.max(1), expected.amax(1), rtol=0.02)
+    with pytest.raises(InputError, match="leave one out"):
+        export_onnx(weights, 2, words)

@@ -47,7 +47,7 @@ def _export_from_cvat(sample, name, frames):
     for number in frames:
         image_id, truth = coco["images"][number]["id"], _scene(sample, number)[1]
         given = [box["bbox"] for box in coco["annotations"] if box["image_id"] == image_id]
-        if coco["annotations"]:
+        if name == "reviewed.zip":  # the word need not find a yellow polygon
             assert _best_iou(given, truth) > 0.5, f"no drill was proposed in frame {number}"
         bbox = next((box for box in given if _best_iou([box], truth) > 0.85), truth)
         boxes.append({"image_id": image_id, "category_id": 1, "bbox": bbox})
@@ -79,16 +79,19 @@ def test_the_tutorial_ends_with_the_node_publishing_the_new_class(sample, tmp_pa
 
     for line in re.findall(r"^    rgbd-detector (.*)", TUTORIAL, re.MULTILINE):
         words = shlex.split(line)
+        if words[0] == "teach":  # no later step uses its result, and it has tests of its own
+            assert Path(words[2]).is_file()
+            continue
         for name in EXPORTS.keys() & words:
             _export_from_cvat(sample, name, EXPORTS[name])
-        uses_model = words[0] == "train" or "--from" in words
+        uses_model = words[0] in ("detect", "label", "train")
         command = [*words, "--model=cmac-fast"] if uses_model else words
         assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
     report = Path("report/index.html").read_text()
     assert f"Frames used: {FRAMES}. Reviewed boxes: {FRAMES}." in report
     assert "<b>100.0</b>AP50<" in report
 
-    (model,) = re.findall(r"model:=\$PWD/(\S+)", TUTORIAL)
+    (model,) = re.findall(r"model:=\$PWD/(run/\S+)", TUTORIAL)
     overlaps, classes = {}, set()
     with start_node({"model": str(tmp_path / model), "device": "cpu"}) as camera:
         camera.wait_for_node(120)

@@ -18,12 +18,7 @@ from rgbd_detector_ros.inference.owlvit.published import REVISION, WEIGHTS
 from rgbd_detector_ros.inference.token_quantization import calibration_image, quantize_linear_layers
 from rgbd_detector_ros.networks.owlvit import IMAGE_SIDE, ImageNetwork
 
-_SOURCES = (
-    "networks/owlvit.py",
-    "networks/backbones/token_merging.py",
-    "inference/token_quantization.py",
-)
-_MERGED_TOKENS = 128
+_SOURCES = ("networks/owlvit.py", "inference/token_quantization.py")
 _log = logging.getLogger(__name__)
 
 
@@ -69,7 +64,7 @@ class RegionFinder:
 
 def network_key() -> str:
     """For caches: it changes with the network's weights and code."""
-    return repr((REVISION, _MERGED_TOKENS, source_hashes(_SOURCES)))
+    return repr((REVISION, source_hashes(_SOURCES)))
 
 
 def resized(rgb: np.ndarray, size: int) -> np.ndarray:
@@ -79,7 +74,7 @@ def resized(rgb: np.ndarray, size: int) -> np.ndarray:
 
 def _build(precision: str) -> ImageNetwork:
     _log.info("building OWL-ViT's engine")
-    network = ImageNetwork(WEIGHTS.load(), _MERGED_TOKENS if precision == "int8" else 0)
+    network = ImageNetwork(WEIGHTS.load())
     if precision == "int8":
         quantize_linear_layers(network.layers, lambda: network(calibration_image(IMAGE_SIDE)))
     elif precision == "fp16":

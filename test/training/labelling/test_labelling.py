@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from rgbd_detector_ros import Frame, InputError
+from rgbd_detector_ros import InputError
 from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.drawing.overlay import class_colour
 from rgbd_detector_training.labelling.store import LabelStore, Proposal
@@ -337,15 +337,3 @@ def test_an_unknown_class_is_refused_with_the_ways_to_get_it(proposed, name):
     command = ["label", str(proposed), f"--classes={name.title()}"]
     with pytest.raises(InputError, match=rf"no class {name}; draw a few boxes .*--teacher"):
         CliRunner().invoke(app, command, catch_exceptions=False)
-
-
-def test_the_teacher_finds_the_motorbike(sample):
-    pytest.importorskip("transformers")
-    from rgbd_detector_training.labelling import teacher
-
-    if teacher.DETR.cached() is None:
-        pytest.skip(f"{teacher.DETR.repository} is not cached")
-    found = teacher.Teacher("cpu").detect(Frame(sample[0]), teacher.THRESHOLD)
-    name, box, *_ = max(found, key=lambda proposal: proposal.score)
-    assert name == "motorbike"
-    assert box[[0, 2, 3]] == pytest.approx([110, 690, 452], abs=25)

@@ -13,9 +13,10 @@ from typer.testing import CliRunner
 
 from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.inference.owlvit.regions import Regions
 from rgbd_detector_ros.vocabulary import all_names, phrase
 from rgbd_detector_training.teachers.labels import TeacherLabels
-from rgbd_detector_training.teachers.owlvit import OwlVit, Regions
+from rgbd_detector_training.teachers.owlvit import OwlVit
 from rgbd_detector_training.teachers.run import run_teachers
 from rgbd_detector_training.teachers.sam import Sam
 from rgbd_detector_training.teachers.selection import Selector, read_calibration
