@@ -29,7 +29,7 @@ class OwlVit:
 
     def embed_text(self, phrases: Sequence[str]) -> Tensor:
         """[phrases, width] unit vectors."""
-        return TextEncoder().embed(phrases)
+        return TextEncoder().encode(phrases)
 
     @cached_property
     def _finder(self) -> RegionFinder:

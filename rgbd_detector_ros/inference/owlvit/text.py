@@ -7,18 +7,26 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from safetensors.torch import load_file, save
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor, nn
 
 from rgbd_detector_ros.cache import cached_folder, evict
 from rgbd_detector_ros.errors import InputError
-from rgbd_detector_ros.inference.owlvit.published import REVISION, WEIGHTS, tokenizer_files
+from rgbd_detector_ros.inference.owlvit.published import (
+    REVISION,
+    WEIGHTS,
+    UnavailableError,
+    tokenizer_files,
+)
 from rgbd_detector_ros.networks.owlvit import MAX_TOKENS, TextNetwork
 from rgbd_detector_ros.storage import write_whole
 from rgbd_detector_ros.vocabulary import phrase
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 _TEMPLATES = ("a photo of a {}", "a {}")
 MAX_PROMPT_TOKENS = MAX_TOKENS - 6  # the longer template has four, and the start and end one each
@@ -71,6 +79,10 @@ class TextEncoder:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
+        try:  # an installation from before prompts lacks it, and must still detect
+            from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+        except ModuleNotFoundError as error:
+            raise UnavailableError("new words need `pip install tokenizers`") from error
         vocabulary, merges = map(str, tokenizer_files())
         tokenizer = Tokenizer(models.BPE.from_file(vocabulary, merges, end_of_word_suffix="</w>"))
         tokenizer.normalizer = normalizers.Lowercase()
