@@ -21,6 +21,7 @@ from rgbd_detector_ros.inference.prompts import parse_prompts
 from rgbd_detector_ros.inference.proposal_masks import ProposalMasks
 from rgbd_detector_ros.inference.segmenting import ProjectingNetwork
 from rgbd_detector_ros.inference.weights import Weights
+from rgbd_detector_ros.networks.owlvit import IMAGE_SIDE
 from rgbd_detector_ros.networks.predictors.embedding import TEXT_WIDTH, EmbeddingPredictor
 
 _OPSET = 18
@@ -40,14 +41,14 @@ class PinholeNetwork(nn.Module):
         )
         self.pixels = nn.Buffer(torch.stack(torch.meshgrid(*sides, indexing="xy")).flatten(1))
 
-    def forward(self, rgb: Tensor, *depth_inputs: Tensor) -> dict[str, Tensor]:
-        if not depth_inputs:
-            return self.masks(self.network(rgb), rgb)
-        depth, intrinsics, up, camera_height, dark = depth_inputs
+    def forward(self, rgb: Tensor, *inputs: Tensor) -> dict[str, Tensor]:
+        if not self.network.architecture.depth:
+            return self.masks(self.network(rgb), rgb, *inputs)
+        depth, intrinsics, up, camera_height, dark = inputs[:5]
         rays = (self.pixels - intrinsics[:, 2:, None]) / intrinsics[:, :2, None]
         view = torch.cat([up, camera_height[:, None], rays.flatten(1)], 1)
         outputs = self.network(rgb, depth, view, dark[:, None, None, None])
-        return self.masks(outputs, rgb, *depth_inputs)
+        return self.masks(outputs, rgb, *inputs)
 
 
 class OpenClassesNetwork(PinholeNetwork):
@@ -102,6 +103,12 @@ def export_onnx(weights: Weights, class_rows: int = 0, prompts: Iterable[str] = 
     network = (OpenClassesNetwork if class_rows else PinholeNetwork)(weights, prompts)
     if isinstance(network.masks, PromptedOutputs):
         classes = {"classes": network.masks.prompts.names, "off_by_default": ()}
+        # `rgb` is too small for OWL-ViT: enlarged, it loses even large objects.
+        if network.masks.prompts.by_owlvit:
+            inputs["owlvit_rgb"] = torch.zeros(1, IMAGE_SIDE, IMAGE_SIDE, 3, dtype=torch.uint8)
+            preprocessing["owlvit_rgb"] = (
+                "the full-size image, padded like rgb to rgb's aspect, then stretched to fit"
+            )
     model = to_onnx(network, inputs)
     metadata = {
         **classes,

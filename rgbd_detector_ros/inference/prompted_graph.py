@@ -15,7 +15,7 @@ from rgbd_detector_ros.inference.owlvit.text import TextEncoder
 from rgbd_detector_ros.inference.prompts import Router
 from rgbd_detector_ros.inference.proposal_masks import ProposalMasks
 from rgbd_detector_ros.inference.weights import Description
-from rgbd_detector_ros.networks.owlvit import IMAGE_SIDE, ImageNetwork
+from rgbd_detector_ros.networks.owlvit import ImageNetwork
 from rgbd_detector_ros.networks.segmenter.network import Segmenter
 
 _OWLVIT_BOXES = 32  # each costs a mask
@@ -42,23 +42,22 @@ class PromptedOutputs(nn.Module):
         self.masks = ProposalMasks(segmenter, extended)
 
     def forward(
-        self, outputs: dict[str, Tensor], rgb: Tensor, *depth_inputs: Tensor
+        self, outputs: dict[str, Tensor], rgb: Tensor, *inputs: Tensor
     ) -> dict[str, Tensor]:
+        """The other inputs are those of depth, and then OWL-ViT's image if it is needed."""
         if self.scorer is not None:
-            outputs = outputs | self._with_owlvit(outputs["boxes"], outputs["scores"], rgb)
-        outputs = self.masks(outputs, rgb, *depth_inputs)
+            inputs, square = inputs[:-1], inputs[-1]
+            outputs = outputs | self._with_owlvit(outputs["boxes"], outputs["scores"], square)
+        outputs = self.masks(outputs, rgb, *inputs)
         scores = [
             outputs["scores"].index_select(2, torch.tensor(columns)).amax(2)
             for columns in self._columns
         ]
         return outputs | {"scores": torch.stack(scores, 2)}
 
-    def _with_owlvit(self, boxes: Tensor, scores: Tensor, rgb: Tensor) -> dict[str, Tensor]:
+    def _with_owlvit(self, boxes: Tensor, scores: Tensor, square: Tensor) -> dict[str, Tensor]:
         assert self.scorer is not None
-        square = functional.interpolate(
-            rgb.float().permute(0, 3, 1, 2), IMAGE_SIDE, mode="bilinear"
-        )
-        regions = self.owlvit(square.permute(0, 2, 3, 1))
+        regions = self.owlvit(square)
         more = self.scorer(regions["embeddings"], regions["shifts"], regions["scales"])
         best = more.amax(1).topk(_OWLVIT_BOXES).indices
         own = functional.pad(scores, (0, more.shape[1]))

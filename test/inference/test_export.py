@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -15,7 +16,7 @@ from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.frames.frame import resize_depth
 from rgbd_detector_ros.inference.engines.onnx_runtime import ort
 from rgbd_detector_ros.inference.export import PinholeNetwork, export_onnx
-from rgbd_detector_ros.inference.inputs import prepare
+from rgbd_detector_ros.inference.inputs import PADDING_COLOUR, prepare
 from rgbd_detector_ros.inference.weights import Description, Weights
 from rgbd_detector_ros.networks.network import Network
 from rgbd_detector_training.data.class_matrix import class_matrix
@@ -119,8 +120,14 @@ def test_a_model_with_fixed_classes_has_no_class_matrix():
 def test_prompts_are_the_files_classes_and_owlvit_comes_with_them(sample, monkeypatch):
     weights, words = Weights.load("rja-fast"), ["wheel", "motorcycle"]
     rgb = prepare(Frame(sample[0]), weights.description.architecture).rgb[None]
+    height, width = sample[0].shape[:2]
+    below = round(width * rgb.shape[1] / rgb.shape[2]) - height
+    padded = cv2.copyMakeBorder(
+        sample[0], 0, below, 0, 0, cv2.BORDER_CONSTANT, value=PADDING_COLOUR
+    )
+    feed = {"rgb": rgb, "owlvit_rgb": cv2.resize(padded, (768, 768))[None]}
     network = PinholeNetwork(weights, words).eval().requires_grad_(False)
-    whole = network(torch.from_numpy(rgb))
+    whole = network(*map(torch.from_numpy, feed.values()))
     wheel, motorbike = whole["boxes"][0, whole["scores"][0].argmax(0)]
     assert whole["scores"][0].amax(0).min() > 0.4
     assert 0.15 < wheel[2] - wheel[0] < 0.3 < 0.6 < motorbike[2] - motorbike[0]
@@ -130,9 +137,9 @@ def test_prompts_are_the_files_classes_and_owlvit_comes_with_them(sample, monkey
     monkeypatch.setattr("rgbd_detector_ros.inference.export.PinholeNetwork", lambda *_: network)
     session = ort.InferenceSession(export_onnx(weights, prompts=words))
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == words
-    boxes, scores, masks = session.run(["boxes", "scores", "masks"], {"rgb": rgb})
+    boxes, scores, masks = session.run(["boxes", "scores", "masks"], feed)
     assert boxes.shape[1] == masks.shape[1] == whole["boxes"].shape[1]
-    expected = network(torch.from_numpy(rgb))["scores"]
+    expected = network(*map(torch.from_numpy, feed.values()))["scores"]
     np.testing.assert_allclose(scores.max(1), expected.amax(1), rtol=0.02)
     with pytest.raises(InputError, match="leave one out"):
         export_onnx(weights, 2, words)
