@@ -92,9 +92,9 @@ class _EncoderLayer(nn.Module):
         self.expand = _joined(tensors, f"{name}.mlp.fc1")
         self.contract = _joined(tensors, f"{name}.mlp.fc2")
         # CLIP's quick GELU is SiLU between two factors, which cost nothing in the weights.
-        self.expand.weight *= _GELU_SLOPE
-        self.expand.bias *= _GELU_SLOPE
-        self.contract.weight /= _GELU_SLOPE
+        self.expand.weight.mul_(_GELU_SLOPE)
+        self.expand.bias.mul_(_GELU_SLOPE)
+        self.contract.weight.div_(_GELU_SLOPE)
 
     def forward(self, x: Tensor) -> Tensor:
         qkv = self.qkv(self.attention_norm(x)).chunk(3, -1)

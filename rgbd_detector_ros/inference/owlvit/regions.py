@@ -34,7 +34,8 @@ class Regions(NamedTuple):
 
     def logits(self, text: Tensor) -> Tensor:
         """[N, phrases], for unit embeddings [phrases, width]."""
-        return region_logits(*(torch.tensor(array).float() for array in self[1:]), text)
+        embeddings, shifts, scales = (torch.tensor(array).float() for array in self[1:])
+        return region_logits(embeddings, shifts, scales, text)
 
     def compact(self) -> Regions:
         """With int8 embeddings, for storing."""
