@@ -79,6 +79,7 @@ class Detector:
     ) -> None:
         self.model_classes = description.classes
         self._on_by_default = ~np.isin(self.model_classes, description.off_by_default)
+        self._taught = np.isin(self.model_classes, description.taught_classes)
         self.prompts = PromptSet()
         """The present prompts, and which way each takes."""
         self._router, self._owlvit = Router(description), owlvit or LazyOwlVit()
@@ -273,7 +274,8 @@ class Detector:
         all_boxes = letterbox.boxes_to_pixels(outputs["boxes"])
         lowest = NEIGHBOUR_SCORE if prompts else min(threshold, NEIGHBOUR_SCORE)
         nms = _nms(all_boxes, outputs["scores"], lowest)
-        neighbours = all_boxes[nms.select(NEIGHBOUR_SCORE, self._on_by_default).proposals]
+        occluders = self._on_by_default & ~self._taught  # teaching changes no other class's mask
+        neighbours = all_boxes[nms.select(NEIGHBOUR_SCORE, occluders).proposals]
         if prompts:
             chosen = [*compress(prompts.names, wanted)]
             names = [name for name in chosen if by_model and name in prompts.by_model]
@@ -286,7 +288,7 @@ class Detector:
                 more = _select_regions(regions, prompts, chosen, letterbox, threshold)
                 found = _Found(*map(np.concatenate, zip(found, more, strict=True)))
         else:
-            rows, labels, scores = nms.select(threshold, wanted & by_model)
+            rows, labels, scores = nms.select(threshold, wanted & by_model, self._taught)
             found = _Found(all_boxes[rows], scores, np.array(self.model_classes)[labels], rows)
         best = np.argsort(-found.scores, kind="stable")[:MAX_DETECTIONS]
         found = _Found(*(column[best] for column in found))

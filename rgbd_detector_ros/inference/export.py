@@ -92,9 +92,9 @@ def export_onnx(weights: Weights, class_rows: int = 0, prompts: Iterable[str] = 
 
     classes = {"classes": description.classes, "off_by_default": description.off_by_default}
     if class_rows:
-        if architecture.predictor != "embedding" or architecture.additions:
+        if architecture.predictor != "embedding" or architecture.additions or architecture.taught:
             raise InputError(
-                "this model has fixed or fine-tuned classes, which are in no class matrix; "
+                "this model has fixed, fine-tuned or taught classes, which are in no class matrix; "
                 "leave out --class-rows, or export cmac"
             )
         inputs["class_matrix"], classes = torch.zeros(class_rows, TEXT_WIDTH), {}

@@ -47,15 +47,17 @@ class SoftNms:
             remaining *= decay[:, best]
         self._same_object = overlap > _SAME_OBJECT_IOU
 
-    def select(self, threshold: float, wanted: np.ndarray | bool = True) -> Selection:
+    def select(
+        self, threshold: float, wanted: np.ndarray | bool = True, exempt: np.ndarray | bool = False
+    ) -> Selection:
         """The detections of the classes in the `wanted` mask. Other classes affect nothing.
 
         Where classes compete for one object, all but the best get a lower score, so that a desk is
-        not also reported as a table at an everyday threshold.
+        not also reported as a table at an everyday threshold. `exempt` classes do not compete.
         """
         scores = self._scores * wanted
-        best = (self._same_object * scores.max(1)).max(1, keepdims=True)
-        scores = np.where(scores < best, _RUNNER_UP_FACTOR * scores, scores)
+        best = (self._same_object * np.where(exempt, 0, scores).max(1)).max(1, keepdims=True)
+        scores = np.where((scores >= best) | exempt, scores, _RUNNER_UP_FACTOR * scores)
         proposals, labels = np.nonzero((scores >= threshold) & (scores > 0))
         order = np.argsort(-scores[proposals, labels], kind="stable")
         return Selection(proposals[order], labels[order], scores[proposals, labels][order])

@@ -28,7 +28,8 @@ class ProposalMasks(nn.Module):
         self.segmenter = segmenter
         architecture = description.architecture
         sides = torch.tensor([architecture.colour_size])
-        on = [name not in description.off_by_default for name in description.classes]
+        ignored = (*description.off_by_default, *description.taught_classes)
+        on = [name not in ignored for name in description.classes]
         self.on_by_default = nn.Buffer(torch.tensor(on).float())
         self.labels = nn.Buffer(
             torch.from_numpy(segmenter_labels(description.classes, segmenter.classes))

@@ -11,6 +11,7 @@ from rgbd_detector_ros.geometry.hha import HHA
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.backbones import ColourStream, TwoStreams
 from rgbd_detector_ros.networks.heads import CmacHeads, RjaHeads
+from rgbd_detector_ros.networks.predictors.taught import MetricScale
 
 REDUCED_PRECISION_STAGES = ("colour", "depth", "neck", "fine")
 """These do nearly all the arithmetic. HHA and the heads compute coordinates, and need float32."""
@@ -34,6 +35,8 @@ def forward_pass(
     maps = [stages["neck"](*features)]
     if "fine" in stages:
         maps.append(stages["fine"](rgb, maps[0], *features[2:]))
+    if "scale" in stages:
+        maps.append(stages["scale"](depth, view))
     outputs = stages["heads"](*maps)
     if "projection" in stages:
         outputs = {**outputs, "mask_features": stages["projection"](features[0])}
@@ -55,6 +58,8 @@ class Network(nn.Module):
         stages: dict[str, nn.Module] = {"colour": self.streams.colour}
         if isinstance(self.streams, TwoStreams):
             stages |= {"hha": self.hha, "depth": self.streams.depth}
+            if self.heads.taught:
+                stages["scale"] = MetricScale()
         if self.streams.fine:
             stages["fine"] = self.streams.fine
         return stages | {"neck": self.streams, "heads": self.heads}

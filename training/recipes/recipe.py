@@ -120,6 +120,8 @@ class Recipe(BaseModel):
         if not self.base and self.drop:
             raise ValueError("only a base model has classes to drop; use the finetune recipe")
         network = self.architecture
+        if not self.base and network.taught:
+            raise ValueError("architecture.taught is set by `teach`; remove it")
         if not self.base and (network.additions or network.dropped or network.joined):
             raise ValueError(
                 "architecture.additions, dropped and joined are set by fine-tuning; "
