@@ -31,17 +31,27 @@ def render_room(
     to_room = np.diag([1.0, -1, 1]) @ _rotation(1, yaw) @ _rotation(0, -pitch) @ _rotation(2, roll)
     v, u = np.mgrid[: camera.height, : camera.width]
     rays = np.dstack([*camera.rays(u, v), np.ones(u.shape)])
-    rays = rays @ to_room.T + 1e-12
+    rays = rays @ to_room.T
+    depth, _ = cast_rays((0, height, 0), rays, ROOM, furniture)
+    return depth.astype(np.float32), height + depth * rays[..., 1], to_room[1]
+
+
+def cast_rays(
+    origin: ArrayLike, rays: np.ndarray, room: Block, blocks: Sequence[Block]
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far each ray [H, W, 3] goes, and the index of the block that it hits, or -1."""
+    along_axes = np.moveaxis(rays, 2, 0) + 1e-12
 
     def crossings(block: Block) -> np.ndarray:
-        return (np.array(block) - (0, height, 0))[:, None, None] / rays
+        return np.subtract(np.array(block), origin)[..., None, None] / along_axes
 
-    depth = crossings(ROOM).max(0).min(2)
-    for block in furniture:
+    depth, hit = crossings(room).max(0).min(0), np.full(rays.shape[:2], -1)
+    for index, block in enumerate(blocks):
         planes = crossings(block)
-        enters, leaves = planes.min(0).max(2), planes.max(0).min(2)
-        depth = np.where((enters > 0) & (enters < leaves), np.minimum(enters, depth), depth)
-    return depth.astype(np.float32), height + depth * rays[..., 1], to_room[1]
+        enters, leaves = planes.min(0).max(0), planes.max(0).min(0)
+        nearer = (enters > 0) & (enters < leaves) & (enters < depth)
+        depth[nearer], hit[nearer] = enters[nearer], index
+    return depth, hit
 
 
 def _rotation(axis: int, degrees: float) -> np.ndarray:
