@@ -13,6 +13,7 @@ from rgbd_detector_ros.frames.assembly import load_calibration
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.frames.pose import MAX_TF_DELAY_S
 from rgbd_detector_ros.frames.transforms import TransformBuffer
+from rgbd_detector_ros.mapping.object_map import ObjectMap
 from rgbd_detector_ros.stream.camera_stream import CameraStream
 from rgbd_detector_ros.stream.receiver import ImagePair
 from rgbd_detector_ros.stream.settings import Settings
@@ -39,6 +40,7 @@ class Playback:
         recording: Recording,
         rgb_topic: str | None = None,
         depth_topic: str | None = None,
+        object_map: ObjectMap | None = None,
         **overrides: object,
     ) -> None:
         """`overrides` are `Settings`. They win over what the recording says of itself."""
@@ -60,6 +62,7 @@ class Playback:
             settings,
             self.transforms,
             calibration=load_calibration(camera_file, self.streams.rgb) if camera_file else None,
+            object_map=object_map,
             live=False,
             clock=lambda: self._time,
         )

@@ -24,6 +24,7 @@ from rgbd_detector_ros.cli import (
     teachers,
     train,
 )
+from rgbd_detector_ros.cli.map import map_bag
 from rgbd_detector_ros.errors import InputError
 
 _WITHOUT_ROS = "source a ROS 2 installation with vision_msgs, or run `make demo` in a clone"
@@ -41,6 +42,7 @@ _REMEDIES = {
     "onnx": _WITHOUT_EXPORT,
     "onnxscript": _WITHOUT_EXPORT,
     "rclpy": _WITHOUT_ROS,
+    "std_srvs": _WITHOUT_ROS,
     "vision_msgs": _WITHOUT_ROS,
 }
 
@@ -66,6 +68,7 @@ for command in (
     bench.bench,
 ):
     app.command()(command)
+app.command("map")(map_bag)
 app.add_typer(bag.app, name="bag")
 app.add_typer(convert.app, name="convert")
 

@@ -1,4 +1,4 @@
-"""A child process that publishes the node's pictures and masks.
+"""A child process that publishes the node's pictures, masks and clouds.
 
 Sending one to a viewer on a slow link can take seconds, and rclpy holds the GIL throughout.
 """
@@ -18,13 +18,19 @@ import rclpy
 from rclpy.node import Node
 from rclpy.serialization import serialize_message
 from rclpy.signals import SignalHandlerOptions
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 
 _HEADER = struct.Struct("<II")  # the topic's index, and the message's length
 
 
+def relayed_type(name: str) -> type:
+    return {"compressed": CompressedImage, "points": PointCloud2}.get(
+        name.rpartition("/")[2], Image
+    )
+
+
 class ImageRelay:
-    """Topics that end in `/compressed` carry CompressedImage, and the others Image."""
+    """Each topic has the type that `relayed_type` gives."""
 
     def __init__(self, node: Node, names: Sequence[str]) -> None:
         self._names = list(names)
@@ -77,7 +83,7 @@ def _serve(name: str, namespace: str, *mappings: str) -> None:
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     node = Node(name, namespace=namespace, start_parameter_services=False, enable_rosout=False)
     publishers = [
-        node.create_publisher(CompressedImage if key.endswith("/compressed") else Image, topic, 1)
+        node.create_publisher(relayed_type(key), topic, 1)
         for key, topic in (mapping.split("=") for mapping in mappings)
     ]
     with suppress(KeyboardInterrupt):

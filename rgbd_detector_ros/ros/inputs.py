@@ -11,24 +11,34 @@ from rclpy.node import Node
 from rgbd_detector_ros.frames import assembly
 from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.ros.subscription import MatchedSubscription
-from rgbd_detector_ros.ros.topics import describe_camera_topics, image_sources, info_sources
+from rgbd_detector_ros.ros.topics import (
+    InputTopics,
+    describe_camera_topics,
+    image_sources,
+    info_sources,
+)
 from rgbd_detector_ros.stream.camera_stream import CameraStream
 from rgbd_detector_ros.stream.receiver import ImagePair
 from rgbd_detector_ros.stream.settings import Settings
 
 
-def load_calibration(node: Node, settings: Settings) -> Camera | None:
+def load_calibration(topics: InputTopics, settings: Settings) -> Camera | None:
     if not settings.camera_file:
         return None
-    return assembly.load_calibration(settings.camera_file, node.resolve_topic_name("rgb/image"))
+    return assembly.load_calibration(settings.camera_file, topics.resolve("rgb/image"))
 
 
 class CameraInputs:
     """Calls `on_pair` on the executor's thread, which should hand the pair to a worker."""
 
     def __init__(
-        self, node: Node, stream: CameraStream, on_pair: Callable[[ImagePair], None]
+        self,
+        node: Node,
+        stream: CameraStream,
+        on_pair: Callable[[ImagePair], None],
+        topics: InputTopics | None = None,
     ) -> None:
+        topics = topics or InputTopics(node)
         self._node = node
         self._stream = stream
         self._on_pair = on_pair
@@ -37,9 +47,9 @@ class CameraInputs:
         for name in ("depth", "rgb") if stream.settings.use_depth else ("rgb",):
             info = f"{name}_info"
             self._subscriptions[info] = MatchedSubscription(
-                node, info_sources(node, name), partial(self._receive, info), latched=True
+                node, info_sources(topics, name), partial(self._receive, info), latched=True
             )
-            sources = image_sources(node, name, stream.settings.image_transport)
+            sources = image_sources(topics, name, stream.settings.image_transport)
             self._subscriptions[name] = MatchedSubscription(
                 node, sources, partial(self._receive, name)
             )

@@ -1,4 +1,4 @@
-"""The lifecycle node: `configure` loads the model, and `activate` subscribes to the camera."""
+"""The lifecycle node: `configure` loads the model, and `activate` subscribes to the cameras."""
 
 from __future__ import annotations
 
@@ -15,13 +15,17 @@ from rgbd_detector_ros.frames.camera import Camera
 from rgbd_detector_ros.inference.detector import Detector
 from rgbd_detector_ros.inference.memory import free_memory
 from rgbd_detector_ros.ros.bond import Bond
+from rgbd_detector_ros.ros.camera_pipeline import CameraMemory
+from rgbd_detector_ros.ros.detect_service import DetectService
 from rgbd_detector_ros.ros.inputs import load_calibration
+from rgbd_detector_ros.ros.map_server import MapServer
 from rgbd_detector_ros.ros.outputs import Outputs
 from rgbd_detector_ros.ros.parameters import declare_settings, make_requests_atomic
 from rgbd_detector_ros.ros.pipeline import Pipeline
 from rgbd_detector_ros.ros.reporting import RosLogHandler
-from rgbd_detector_ros.stream.follower import Follower
-from rgbd_detector_ros.stream.settings import DETECTOR_SETTINGS, INPUT_SETTINGS, SETTINGS, Settings
+from rgbd_detector_ros.ros.topics import InputTopics
+from rgbd_detector_ros.stream.node_settings import NodeSettings
+from rgbd_detector_ros.stream.settings import DETECTOR_SETTINGS, INPUT_SETTINGS, Settings
 
 _log = logging.getLogger(__name__)
 _package_log = logging.getLogger("rgbd_detector_ros")
@@ -29,8 +33,9 @@ _package_log = logging.getLogger("rgbd_detector_ros")
 
 class _Configured(NamedTuple):
     detector: Detector
-    calibration: Camera | None
+    calibrations: dict[str, Camera | None]
     outputs: Outputs
+    map_server: MapServer
 
 
 class DetectorNode(LifecycleNode):
@@ -43,12 +48,13 @@ class DetectorNode(LifecycleNode):
         self._configured: _Configured | None = None
         self._bond: Bond | None = None
         self._pipeline: Pipeline | None = None
-        # Kept when the pipeline restarts, so that no track id repeats and no CameraInfo is lost.
-        self._follower = Follower()
-        self._infos: dict[str, Any] = {}
         self.settings = declare_settings(self, self._parameter_overrides)
+        self._memories = {name: CameraMemory() for name in self.settings.cameras}
+        self._detect_service = DetectService(
+            self, self.settings.cameras, lambda: self.settings.shared.request_timeout
+        )
         self.add_on_set_parameters_callback(self._on_parameters)
-        make_requests_atomic(self)
+        make_requests_atomic(self, lambda: self.settings)
 
     def start(self) -> bool:
         """Configure and activate; false if that failed."""
@@ -56,14 +62,18 @@ class DetectorNode(LifecycleNode):
         return self.trigger_configure() == success and self.trigger_activate() == success
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        settings = self.settings
         try:
-            detector, calibration = _load(self.settings), load_calibration(self, self.settings)
-            detector.class_mask(self.settings.classes)
+            calibrations = {name: self._calibration(settings, name) for name in settings.cameras}
+            detector = _load(settings.shared)
+            _check_classes(detector, settings)
+            map_server = MapServer(self, settings.shared.map_file)
         except Exception as error:  # rclpy would discard it without a message
             _log.error("cannot configure: %s", error, exc_info=not isinstance(error, InputError))
             return TransitionCallbackReturn.FAILURE
-        self._configured = _Configured(detector, calibration, Outputs(self))
-        self._configured.outputs.publish_labels(detector.classes, self.settings.score_threshold)
+        outputs = Outputs(self, settings.cameras)
+        outputs.publish_labels(detector.classes, settings.shared.score_threshold)
+        self._configured = _Configured(detector, calibrations, outputs, map_server)
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -72,7 +82,7 @@ class DetectorNode(LifecycleNode):
         except Exception as error:
             _log.exception("cannot activate: %s", error)
             return TransitionCallbackReturn.FAILURE
-        if not self.settings.autostart:
+        if not self.settings.shared.autostart:
             self._bond = Bond(self)
         return TransitionCallbackReturn.SUCCESS
 
@@ -102,9 +112,11 @@ class DetectorNode(LifecycleNode):
             )
             return TransitionCallbackReturn.FAILURE
 
-    def _start_pipeline(self, settings: Settings) -> None:
+    def _start_pipeline(self, settings: NodeSettings) -> None:
         assert self._configured is not None
-        self._pipeline = Pipeline(self, settings, *self._configured, self._follower, self._infos)
+        self._pipeline = Pipeline(
+            self, settings, *self._configured, self._detect_service, self._memories
+        )
 
     def _stop_pipeline(self) -> None:
         if self._pipeline is not None:
@@ -113,6 +125,10 @@ class DetectorNode(LifecycleNode):
 
     def _deactivate(self) -> None:
         self._stop_pipeline()
+        self._detect_service.deactivate()
+        if self._configured is not None:
+            self._configured.map_server.save_changes()
+            self._configured.map_server.publish()
         if self._bond is not None:
             self._bond.close()
             self._bond = None
@@ -121,39 +137,66 @@ class DetectorNode(LifecycleNode):
         self._deactivate()
         if self._configured is not None:
             self._configured.outputs.close()
+            self._configured.map_server.close()
             self._configured = None
             free_memory()
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
-        values = {change.name: change.value for change in parameters if change.name in SETTINGS}
+        names = self.settings.names()
+        values = {
+            change.name: change.value
+            for change in parameters
+            # A camera's own setting is declared without a value, just before it is first set.
+            if change.name in names
+            and (change.value is not None or self.has_parameter(change.name))
+        }
         try:
             settings = self.settings.changed(values)
+            if settings.cameras != self.settings.cameras:
+                raise InputError("cameras cannot change while the node runs; restart it")
             if self._configured is not None:
                 self._apply(settings, self._configured)
         except Exception as error:  # rclpy would let it end the process
             return SetParametersResult(successful=False, reason=str(error))
         previous, self.settings = self.settings, settings
-        if settings.differences(previous) & DETECTOR_SETTINGS:
+        if settings.shared.differences(previous.shared) & DETECTOR_SETTINGS:
             free_memory()
         return SetParametersResult(successful=True)
 
-    def _apply(self, settings: Settings, old: _Configured) -> None:
+    def _apply(self, settings: NodeSettings, old: _Configured) -> None:
         """Loading and checking come first, so that a failure leaves the node as it was."""
-        changed = settings.differences(self.settings)
-        detector, calibration, outputs = old
-        if "camera_file" in changed:
-            calibration = load_calibration(self, settings)
+        previous, changed, resubscribe = self.settings, set(), False
+        detector, calibrations, outputs, map_server = old
+        for name in settings.cameras:
+            differences = settings.of(name).differences(previous.of(name))
+            if "camera_file" in differences:
+                calibrations = calibrations | {name: self._calibration(settings, name)}
+            changed |= differences
+            resubscribe |= settings.topics(name) != previous.topics(name)
         if changed & DETECTOR_SETTINGS:
-            detector = _load(settings)
-        detector.class_mask(settings.classes)
+            detector = _load(settings.shared)
+        _check_classes(detector, settings)
+        if "map_file" in changed:
+            map_server.use_file(settings.shared.map_file)
+            map_server.publish()
 
-        self._configured = _Configured(detector, calibration, outputs)
-        outputs.publish_labels(detector.classes, settings.score_threshold)
-        if self._pipeline is not None and changed & (DETECTOR_SETTINGS | INPUT_SETTINGS):
+        self._configured = _Configured(detector, calibrations, outputs, map_server)
+        outputs.publish_labels(detector.classes, settings.shared.score_threshold)
+        if self._pipeline is None:
+            return
+        if resubscribe or changed & (DETECTOR_SETTINGS | INPUT_SETTINGS):
             self._stop_pipeline()
             self._start_pipeline(settings)
-        elif self._pipeline is not None:
-            self._pipeline.settings = settings
+        else:
+            self._pipeline.update(settings)
+
+    def _calibration(self, settings: NodeSettings, name: str) -> Camera | None:
+        return load_calibration(InputTopics(self, name, settings.topics(name)), settings.of(name))
+
+
+def _check_classes(detector: Detector, settings: NodeSettings) -> None:
+    for name in settings.cameras:
+        detector.class_mask(settings.of(name).classes)
 
 
 def _load(settings: Settings) -> Detector:

@@ -46,7 +46,7 @@ def _run() -> int:
             cleanup.callback(rclpy.shutdown)
             node = DetectorNode()
         cleanup.callback(node.destroy_node)
-        if node.settings.autostart and not node.start():
+        if node.settings.shared.autostart and not node.start():
             return 1
 
         # From here on a signal ends the loop, so that no callback is interrupted halfway.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
@@ -17,19 +17,35 @@ from rgbd_detector_ros.messages.diagnostics import diagnostics_message
 from rgbd_detector_ros.messages.markers import markers_message, no_markers
 from rgbd_detector_ros.ros.message_types import MESSAGE_TYPES
 from rgbd_detector_ros.ros.overlays import OverlayWorker
-from rgbd_detector_ros.stream.health import Health
+from rgbd_detector_ros.ros.topics import private_name
 from rgbd_detector_ros.stream.target_frame import Stamped
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-TOPICS: dict[str, tuple[type, QoSProfile | int]] = {
-    "~/detections": (Detection2DArray, 10),
-    "~/detections_3d": (Detection3DArray, 10),
-    "~/tracks": (Detection2DArray, 10),
-    "~/tracks_3d": (Detection3DArray, 10),
-    "~/markers": (MarkerArray, 1),
-    "~/label_info": (LabelInfo, LATCHED),
-    "/diagnostics": (DiagnosticArray, 10),
+_Topics = dict[str, tuple[type, QoSProfile | int]]
+_CAMERA_TOPICS: _Topics = {
+    "detections": (Detection2DArray, 10),
+    "detections_3d": (Detection3DArray, 10),
+    "tracks": (Detection2DArray, 10),
+    "tracks_3d": (Detection3DArray, 10),
+    "markers": (MarkerArray, 1),
 }
+_NODE_TOPICS: _Topics = {
+    "~/label_info": (LabelInfo, LATCHED),
+    "/diagnostics": (DiagnosticArray, 20),
+}
+MAP_TOPICS: _Topics = {
+    "~/objects": (Detection3DArray, LATCHED),
+    "~/objects/markers": (MarkerArray, LATCHED),
+}
+
+
+def topics(cameras: Sequence[str]) -> _Topics:
+    """The type and QoS of each topic, but for the map's and those that the relay publishes."""
+    return _NODE_TOPICS | {
+        private_name(camera, name): details
+        for camera in cameras
+        for name, details in _CAMERA_TOPICS.items()
+    }
 
 
 def header_of(result: Stamped) -> Header:
@@ -39,12 +55,12 @@ def header_of(result: Stamped) -> Header:
 class Outputs:
     """3D output, masks and pictures are made only while somebody subscribes to them."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, cameras: Sequence[str]) -> None:
         self._node = node
-        self.overlays = OverlayWorker(node)
+        self.overlays = OverlayWorker(node, cameras)
         self._publishers = {
             topic: node.create_publisher(message_type, topic, qos)
-            for topic, (message_type, qos) in TOPICS.items()
+            for topic, (message_type, qos) in topics(cameras).items()
         }
 
     def close(self) -> None:
@@ -57,36 +73,40 @@ class Outputs:
         message = vision.label_info_message(MESSAGE_TYPES, classes, threshold, header)
         self._publishers["~/label_info"].publish(message)
 
-    def publish_diagnostics(self, health: Health, hardware: str) -> None:
-        name, now = self._node.get_fully_qualified_name(), self._node.get_clock().now().to_msg()
-        message = diagnostics_message(MESSAGE_TYPES, name, hardware, health.status(), now)
+    def publish_diagnostics(
+        self, camera: str, status: tuple[int, str, Mapping[str, str]], hardware: str
+    ) -> None:
+        name = f"{self._node.get_fully_qualified_name()}/{camera}".rstrip("/")
+        now = self._node.get_clock().now().to_msg()
+        message = diagnostics_message(MESSAGE_TYPES, name, hardware, status, now)
         self._publishers["/diagnostics"].publish(message)
 
-    def tracks_wanted(self) -> bool:
+    def tracks_wanted(self, camera: str) -> bool:
         """Whether anything that follows the tracks through every frame has a subscriber."""
-        topics = ("~/tracks", "~/tracks_3d", "~/markers")
-        return any(map(self._if_subscribed, topics)) or bool(self.overlays.subscribed(["overlay"]))
+        return any(
+            self._if_subscribed(camera, name) for name in ("tracks", "tracks_3d", "markers")
+        ) or bool(self.overlays.subscribed(["overlay"], camera))
 
-    def publish_2d(self, topic: str, result: Stamped) -> None:
-        self._publishers[topic].publish(
+    def publish_2d(self, camera: str, name: str, result: Stamped) -> None:
+        self._publishers[private_name(camera, name)].publish(
             vision.detections_message(MESSAGE_TYPES, result.detections, header_of(result))
         )
 
-    def publish_3d(self, topic: str, result: Stamped) -> None:
-        if publisher := self._if_subscribed(topic):
+    def publish_3d(self, camera: str, name: str, result: Stamped) -> None:
+        if publisher := self._if_subscribed(camera, name):
             publisher.publish(
                 vision.detections_3d_message(MESSAGE_TYPES, result.detections, header_of(result))
             )
 
-    def publish_markers(self, result: Stamped, lifetime: float) -> None:
-        if publisher := self._if_subscribed("~/markers"):
+    def publish_markers(self, camera: str, result: Stamped, lifetime: float) -> None:
+        if publisher := self._if_subscribed(camera, "markers"):
             publisher.publish(
                 markers_message(MESSAGE_TYPES, result.detections, header_of(result), lifetime)
             )
 
-    def delete_markers(self) -> None:
-        self._publishers["~/markers"].publish(no_markers(MESSAGE_TYPES))
+    def delete_markers(self, camera: str) -> None:
+        self._publishers[private_name(camera, "markers")].publish(no_markers(MESSAGE_TYPES))
 
-    def _if_subscribed(self, topic: str) -> Publisher | None:
-        publisher = self._publishers[topic]
+    def _if_subscribed(self, camera: str, name: str) -> Publisher | None:
+        publisher = self._publishers[private_name(camera, name)]
         return publisher if publisher.get_subscription_count() else None

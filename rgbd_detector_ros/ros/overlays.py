@@ -1,4 +1,4 @@
-"""Makes the pictures and mask images that have a subscriber, on separate threads."""
+"""Makes the pictures, mask images and clouds that have a subscriber, on separate threads."""
 
 from __future__ import annotations
 
@@ -12,19 +12,27 @@ from rgbd_detector_ros.drawing.pictures import PICTURES
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.inference.detections import Detections
 from rgbd_detector_ros.messages.images import MASK_TOPICS, mask_images
+from rgbd_detector_ros.messages.points import labelled_points, points_message
 from rgbd_detector_ros.messages.vision import jpeg_message
 from rgbd_detector_ros.ros.bridge import image_message
 from rgbd_detector_ros.ros.image_relay import ImageRelay
 from rgbd_detector_ros.ros.message_types import MESSAGE_TYPES
+from rgbd_detector_ros.ros.topics import private_name
 from rgbd_detector_ros.stream.worker import NewestOnlyWorker
 
-_MASK_TOPICS = [f"~/{name}" for name in MASK_TOPICS]
+_DATA_TOPICS = (*MASK_TOPICS, "points")
 
 
 class OverlayWorker:
-    def __init__(self, node: Node) -> None:
+    """All cameras share its threads and its process."""
+
+    def __init__(self, node: Node, cameras: Sequence[str] = ("",)) -> None:
         self._node = node
-        names = [*_topics(PICTURES), *_MASK_TOPICS]
+        names = [
+            private_name(camera, name)
+            for camera in cameras
+            for name in (*_topics(PICTURES), *_DATA_TOPICS)
+        ]
         self._topics = {name: node.resolve_topic_name(name) for name in names}
         self._relay = ImageRelay(node, names)
         self._worker = NewestOnlyWorker("drawing")
@@ -36,9 +44,9 @@ class OverlayWorker:
         self._worker.stop()
         self._mask_worker.stop()
 
-    def subscribed(self, pictures: Iterable[str]) -> set[str]:
+    def subscribed(self, pictures: Iterable[str], camera: str = "") -> set[str]:
         """The topics of these pictures that have a subscriber."""
-        return self._with_subscribers(_topics(pictures))
+        return self._with_subscribers(camera, _topics(pictures))
 
     def submit(
         self,
@@ -48,41 +56,63 @@ class OverlayWorker:
         on_error: Callable[[Exception], None],
         pictures: Iterable[str] = PICTURES,
         priority: int = 0,
+        camera: str = "",
     ) -> None:
-        if wanted := self.subscribed(pictures):
-            draw = partial(self._draw, wanted, frame, found, header)
-            self._worker.submit(draw, on_error, priority)
+        if wanted := self.subscribed(pictures, camera):
+            draw = partial(self._draw, camera, wanted, frame, found, header)
+            self._worker.submit(draw, on_error, priority, camera)
 
     def submit_masks(
         self,
+        frame: Frame,
         found: Detections,
         classes: Sequence[str],
         header: Header,
         on_error: Callable[[Exception], None],
+        camera: str = "",
     ) -> None:
-        if wanted := self._with_subscribers(_MASK_TOPICS):
-            publish = partial(self._publish_masks, wanted, found, classes, header)
-            self._mask_worker.submit(publish, on_error)
+        """The mask images, and the points under the masks."""
+        if wanted := self._with_subscribers(camera, _DATA_TOPICS):
+            publish = partial(self._publish_masks, camera, wanted, frame, found, classes, header)
+            self._mask_worker.submit(publish, on_error, key=camera)
 
-    def _with_subscribers(self, names: Iterable[str]) -> set[str]:
-        return {name for name in names if self._node.count_subscribers(self._topics[name])}
+    def _with_subscribers(self, camera: str, names: Iterable[str]) -> set[str]:
+        count = self._node.count_subscribers
+        return {name for name in names if count(self._topics[private_name(camera, name)])}
+
+    def _publish(self, camera: str, name: str, message: object) -> None:
+        self._relay.publish(private_name(camera, name), message)
 
     def _publish_masks(
-        self, wanted: set[str], found: Detections, classes: Sequence[str], header: Header
+        self,
+        camera: str,
+        wanted: set[str],
+        frame: Frame,
+        found: Detections,
+        classes: Sequence[str],
+        header: Header,
     ) -> None:
+        if "points" in wanted and found.ground is not None:
+            points = labelled_points(found, frame.rgb, classes)
+            if len(points) or not len(found):  # an empty cloud must mean that nothing is there
+                self._publish(camera, "points", points_message(MESSAGE_TYPES, points, header))
+        if wanted.isdisjoint(MASK_TOPICS):
+            return
         for name, (pixels, encoding) in mask_images(found, classes).items():
-            if (topic := f"~/{name}") in wanted:
-                self._relay.publish(topic, image_message(pixels, encoding, header))
+            if name in wanted:
+                self._publish(camera, name, image_message(pixels, encoding, header))
 
-    def _draw(self, wanted: set[str], frame: Frame, found: Detections, header: Header) -> None:
+    def _draw(
+        self, camera: str, wanted: set[str], frame: Frame, found: Detections, header: Header
+    ) -> None:
         for name, draw in PICTURES.items():
-            raw, compressed = f"~/{name}", f"~/{name}/compressed"
-            if wanted & {raw, compressed} and (picture := draw(frame, found)) is not None:
+            compressed = f"{name}/compressed"
+            if wanted & {name, compressed} and (picture := draw(frame, found)) is not None:
                 if compressed in wanted:
-                    self._relay.publish(compressed, jpeg_message(MESSAGE_TYPES, picture, header))
-                if raw in wanted:
-                    self._relay.publish(raw, image_message(picture, "rgb8", header))
+                    self._publish(camera, compressed, jpeg_message(MESSAGE_TYPES, picture, header))
+                if name in wanted:
+                    self._publish(camera, name, image_message(picture, "rgb8", header))
 
 
 def _topics(pictures: Iterable[str]) -> list[str]:
-    return [f"~/{name}{transport}" for name in pictures for transport in ("", "/compressed")]
+    return [f"{name}{transport}" for name in pictures for transport in ("", "/compressed")]

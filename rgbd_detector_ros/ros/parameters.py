@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from rcl_interfaces.msg import (
@@ -17,75 +17,95 @@ from rcl_interfaces.srv import SetParameters, SetParametersAtomically
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from rgbd_detector_ros.errors import suggestion
+from rgbd_detector_ros.stream.node_settings import NodeSettings
 from rgbd_detector_ros.stream.parameter_files import unmatched_sections
-from rgbd_detector_ros.stream.settings import SETTINGS, Setting, Settings
+from rgbd_detector_ros.stream.settings import SETTINGS, Setting
+
+_TOPIC = Setting("topic", "", "One of the camera's topics.", None, ())
+_Current = Callable[[], NodeSettings]
 
 _log = logging.getLogger(__name__)
 
 
-def declare_settings(node: Node, overrides: Mapping[str, Parameter]) -> Settings:
-    """Declare a parameter for each setting, and return the values that the node started with."""
+def declare_settings(node: Node, overrides: Mapping[str, Parameter]) -> NodeSettings:
+    """Declare a parameter for each setting, and return the values that the node started with.
+
+    A camera's own setting is a parameter only once it is given, since it has no default.
+    """
+    # `classes: []` arrives without a value.
+    values = {name: given.value for name, given in overrides.items() if given.value is not None}
+    settings = NodeSettings().changed({name: values[name] for name in SETTINGS if name in values})
+    names = settings.names()
     # Unknown names are not refused: a `/**` section may hold parameters for other nodes.
-    for name in sorted(overrides.keys() - SETTINGS.keys()):
+    for name in sorted(overrides.keys() - set(names)):
         if not node.has_parameter(name):
-            _log.warning("ignoring the unknown parameter %s; %s", name, _nearest(name))
+            _log.warning("ignoring the unknown parameter %s; %s", name, settings.remedy(name))
     for warning in unmatched_sections(sys.argv, node.get_fully_qualified_name()):
         _log.warning("%s", warning)
 
-    values = {name: overrides[name].value for name in SETTINGS if name in overrides}
-    # `classes: []` arrives without a value.
-    settings = Settings().changed({name: v for name, v in values.items() if v is not None})
-    for name, setting in SETTINGS.items():
-        value = getattr(settings, name)
+    settings = settings.changed({name: values[name] for name in names if name in values})
+    shared = {name: getattr(settings.shared, name) for name in SETTINGS}
+    for name, value in {**shared, **settings.own}.items():
         if isinstance(value, tuple):
             value = list(value) or [""]  # ROS cannot tell the type of an empty list
-        node.declare_parameter(name, value, _describe(setting), ignore_override=True)
+        _declare(node, name, value)
     return settings
 
 
-def make_requests_atomic(node: Node) -> None:
+def make_requests_atomic(node: Node, settings: _Current) -> None:
     """Make `set_parameters` apply all of a request or none. rclpy applies what it can."""
     for service in node.services:
         if service.srv_type is SetParameters:
-            service.callback = partial(_on_set_parameters, node)
+            service.callback = partial(_on_set_parameters, node, settings)
         elif service.srv_type is SetParametersAtomically:
-            service.callback = partial(_on_set_parameters_atomically, node)
+            service.callback = partial(_on_set_parameters_atomically, node, settings)
 
 
 def _on_set_parameters(
-    node: Node, request: SetParameters.Request, response: SetParameters.Response
+    node: Node, settings: _Current, request: SetParameters.Request, response: SetParameters.Response
 ) -> SetParameters.Response:
-    response.results = [_set_all(node, request)] * len(request.parameters)
+    response.results = [_set_all(node, settings(), request)] * len(request.parameters)
     return response
 
 
 def _on_set_parameters_atomically(
-    node: Node, request: SetParametersAtomically.Request, response: SetParametersAtomically.Response
+    node: Node,
+    settings: _Current,
+    request: SetParametersAtomically.Request,
+    response: SetParametersAtomically.Response,
 ) -> SetParametersAtomically.Response:
-    response.result = _set_all(node, request)
+    response.result = _set_all(node, settings(), request)
     return response
 
 
 def _set_all(
-    node: Node, request: SetParameters.Request | SetParametersAtomically.Request
+    node: Node,
+    settings: NodeSettings,
+    request: SetParameters.Request | SetParametersAtomically.Request,
 ) -> SetParametersResult:
-    changes = []
+    changes, names = [], settings.names()
     for parameter in map(Parameter.from_parameter_msg, request.parameters):
         name = parameter.name
-        if not node.has_parameter(name):
-            reason = f"there is no parameter {name}; {_nearest(name)}"
+        if name not in names and not node.has_parameter(name):
+            reason = f"there is no parameter {name}; {settings.remedy(name)}"
             return SetParametersResult(successful=False, reason=reason)
         # The output of `ros2 param dump` repeats rclpy's read-only parameters, and must load.
-        if name in SETTINGS or parameter.value != node.get_parameter(name).value:
+        if name in names or parameter.value != node.get_parameter(name).value:
             changes.append(parameter)
     if not changes:
         return SetParametersResult(successful=True)
-    return node.set_parameters_atomically(changes)
+    new = {change.name for change in changes if not node.has_parameter(change.name)}
+    for name in new:
+        _declare(node, name, None)
+    result = node.set_parameters_atomically(changes)
+    for name in () if result.successful else new:
+        node.undeclare_parameter(name)
+    return result
 
 
-def _nearest(name: str) -> str:
-    return suggestion(name, [*SETTINGS, "use_sim_time"])
+def _declare(node: Node, name: str, value: object) -> None:
+    setting = SETTINGS.get(name.rpartition(".")[2], _TOPIC)
+    node.declare_parameter(name, value, _describe(setting), ignore_override=True)
 
 
 def _describe(setting: Setting) -> ParameterDescriptor:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -19,18 +21,31 @@ _STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _MOVING = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)  # matches any publisher
 
 
+def object_frame_prefix(node: Node) -> str:
+    """The start of the map's objects' TF frames. All namespaces share one set of frames."""
+    return f"{node.get_namespace()}/object_".lstrip("/")
+
+
 class TransformListener:
     def __init__(self, node: Node, on_transforms: Callable[[], None] = lambda: None) -> None:
         self.buffer = TransformBuffer()
         self._node = node
-        self._static_topic = "/tf_static"
+        self.topic = "/tf"
+        """Where the robot's TF is."""
+        self._links: dict[str, StaticLink] = {}
+        self._broadcasting = threading.Lock()
         self._broadcasters: dict[str, Publisher] = {}
-        self._last_broadcast = (self._static_topic, 0)
+        self._last_broadcast: tuple[str, Sequence[StaticLink]] = ("", [])
+        own_frame = re.compile(rf"{object_frame_prefix(node)}\d+")
 
         def receive(prefix: str, static: bool, message: TFMessage) -> None:
             if not prefix:
-                self._static_topic = "tf_static"
-            self.buffer.add(message.transforms, static)
+                self.topic = "tf"
+            # Our own frames come back here, and the buffer would keep each of them for good.
+            links = (
+                link for link in message.transforms if not own_frame.fullmatch(link.child_frame_id)
+            )
+            self.buffer.add(links, static)
             on_transforms()
 
         # Robots that share a network often publish TF in their own namespace.
@@ -50,11 +65,13 @@ class TransformListener:
             self._node.destroy_publisher(publisher)
 
     def broadcast(self, links: Sequence[StaticLink]) -> None:
-        """Publish this growing list of links where the robot's TF is, whenever it has grown."""
-        topic = self._static_topic
-        if not links or (topic, len(links)) == self._last_broadcast:
-            return
-        self._last_broadcast = topic, len(links)
-        if topic not in self._broadcasters:
-            self._broadcasters[topic] = self._node.create_publisher(TFMessage, topic, _STATIC)
-        self._broadcasters[topic].publish(static_links_message(MESSAGE_TYPES, links))
+        """Publish these links, with all earlier ones, where the robot's TF is, if one is new."""
+        with self._broadcasting:
+            self._links.update({link.child: link for link in links})
+            topic, links = f"{self.topic}_static", [*self._links.values()]
+            if not links or (topic, links) == self._last_broadcast:
+                return
+            self._last_broadcast = topic, links
+            if topic not in self._broadcasters:
+                self._broadcasters[topic] = self._node.create_publisher(TFMessage, topic, _STATIC)
+            self._broadcasters[topic].publish(static_links_message(MESSAGE_TYPES, links))

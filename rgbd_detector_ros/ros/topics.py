@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
+from collections.abc import Mapping
 
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
@@ -15,9 +17,33 @@ _OTHER_IMAGE_TYPE = re.compile("RGBD|theora|ffmpeg|CompressedVideo")
 _TRANSPORTS = {"rgb": ("compressed", "zstd"), "depth": ("compressedDepth", "zstd", "compressed")}
 
 
-def image_sources(node: Node, stream: str, transport: str) -> list[Source]:
+def private_name(camera: str, name: str) -> str:
+    """`~/name`, or `~/camera/name` for one of several cameras."""
+    return posixpath.join("~", camera, name)
+
+
+class InputTopics:
+    """Resolves names such as `rgb/image`, which for one of several cameras is `NAME/rgb/image`."""
+
+    def __init__(
+        self, node: Node, camera: str = "", named: Mapping[str, str] | None = None
+    ) -> None:
+        self._node, self._camera, self._named = node, camera, named or {}
+
+    def resolve(self, name: str) -> str:
+        return self._node.resolve_topic_name(
+            self._named.get(name) or posixpath.join(self._camera, name)
+        )
+
+    def is_default(self, name: str) -> bool:
+        """Whether the topic has been neither named nor remapped."""
+        default = posixpath.join(self._camera, name)
+        return self.resolve(name) == self._node.resolve_topic_name(default, only_expand=True)
+
+
+def image_sources(topics: InputTopics, stream: str, transport: str) -> list[Source]:
     """The preferred transport first. A topic that names its transport is the only choice."""
-    topic = node.resolve_topic_name(f"{stream}/image")
+    topic = topics.resolve(f"{stream}/image")
     if topic != raw_topic(topic):
         return [(topic, CompressedImage)]
     raw: list[Source] = [(topic, Image), (topic, CompressedImage)]
@@ -30,12 +56,12 @@ def image_sources(node: Node, stream: str, transport: str) -> list[Source]:
     return compressed[:1] + raw + compressed[1:]
 
 
-def info_sources(node: Node, stream: str) -> list[Source]:
+def info_sources(topics: InputTopics, stream: str) -> list[Source]:
     """The remapped CameraInfo topic, or else the one beside the image."""
     name = f"{stream}/camera_info"
-    topic = node.resolve_topic_name(name)
-    if topic == node.resolve_topic_name(name, only_expand=True):
-        beside = camera_info_beside(node.resolve_topic_name(f"{stream}/image"))
+    topic = topics.resolve(name)
+    if topics.is_default(name):
+        beside = camera_info_beside(topics.resolve(f"{stream}/image"))
         return [(beside, CameraInfo), (topic, CameraInfo)]
     return [(topic, CameraInfo)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -18,8 +19,11 @@ from rgbd_detector_ros.frames.frame import Frame, clean_depth
 from rgbd_detector_ros.frames.pairing import MAX_WAIT_S
 from rgbd_detector_ros.frames.pose import MAX_TF_DELAY_S, CameraPose
 from rgbd_detector_ros.frames.transforms import TransformBuffer, frame_name
+from rgbd_detector_ros.mapping.object_map import ObjectMap
+from rgbd_detector_ros.mapping.views import View
 from rgbd_detector_ros.stream.follower import Follower, Observation
 from rgbd_detector_ros.stream.health import Health
+from rgbd_detector_ros.stream.map_feed import MapFeed
 from rgbd_detector_ros.stream.optical_frame import OpticalFrameResolver
 from rgbd_detector_ros.stream.pose_source import PoseSource
 from rgbd_detector_ros.stream.receiver import ImagePair, ImageReceiver
@@ -61,6 +65,7 @@ class CameraStream:
     3. `detect` runs a detector, which several streams may share.
     4. `track` merges the result into the tracks, even if later frames have been assembled.
     5. `results_3d` returns tracked results in the target frame, once TF allows.
+    6. `update_map` adds them to the object map, if there is one, once TF allows.
 
     Between detections, `carry` moves the latest tracks into each assembled frame by optical flow,
     and `carried_3d` returns those in the target frame.
@@ -77,6 +82,8 @@ class CameraStream:
         depth_required: bool = True,
         follower: Follower | None = None,
         infos: dict[str, Any] | None = None,
+        object_map: ObjectMap | None = None,
+        name: str = "",
         live: bool = True,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -84,9 +91,10 @@ class CameraStream:
 
         `follower` and `infos` (the last CameraInfo messages) may come from an earlier stream of
         this camera. A stream that is not `live` never sleeps, and logs each problem once.
+        Streams that share an `object_map` need different names.
         """
         self.transforms = transforms
-        self.health = Health(clock) if live else Health(clock, log_interval=math.inf)
+        self.health = Health(clock, name=name) if live else Health(clock, math.inf, name)
         self.receiver = ImageReceiver(
             settings, self.health, clock, live, depth_required, {} if infos is None else infos
         )
@@ -97,6 +105,7 @@ class CameraStream:
         self._follower = follower or Follower()
         self._target_frame_queue = TargetFrameQueue(transforms, self.health)
         self._carried_queue = TargetFrameQueue(transforms, self.health)
+        self._map_feed = object_map and MapFeed(object_map, transforms, self.health, name)
         self._flow: tuple[int, FlowTracker] | None = None  # with the sequence that it follows
         self._live, self._clock = live, clock
         self._started = time.monotonic()
@@ -176,7 +185,7 @@ class CameraStream:
 
     def track(self, observation: CameraObservation, found: Detections) -> Stamped:
         """The detections with track ids, in the optical frame. They are also queued for 3D."""
-        found = self._follower.merge(observation, found)
+        measured, found = found, self._follower.merge(observation, found)
         result = observation.stamped(found)
         if (flow := self._flow_of(observation)) is not None:
             flow.correct(observation.number, observation.frame, observation.stamp, found)
@@ -189,6 +198,9 @@ class CameraStream:
             self._report_ground(found.ground, observation.camera_pose)
             if self._queue_3d(self._target_frame_queue, result, observation.axes_checked):
                 self.health.tick("3D")
+            if self._map_feed is not None:  # it has its own way to smooth boxes
+                unsmoothed = replace(measured, ids=found.ids)
+                self._map_feed.add(observation, unsmoothed, self.settings, self._tf_deadline())
         return result
 
     def carry(self, observation: CameraObservation) -> Stamped | None:
@@ -219,6 +231,24 @@ class CameraStream:
     def results_3d(self) -> list[Stamped]:
         """Call this after `track`, and whenever TF arrives. Frames without depth give nothing."""
         return self._target_frame_queue.pop_ready(self._clock())
+
+    def update_map(self) -> list[View]:
+        """Call this as `results_3d`. It returns the views that were added."""
+        return self._map_feed.flush(self._clock()) if self._map_feed else []
+
+    def skip(self, pair: ImagePair) -> None:
+        """Let a pair go by that nobody has asked for, so that it does not count as dropped."""
+        self._last_number = max(self._last_number, pair.number)
+
+    def why_no_result(self, since: float) -> str:
+        """Cause and remedy, if no frame that arrived after this time has given a result."""
+        now, monitor = self._clock(), self.receiver.monitor
+        for problem in self.health.history():
+            if problem.level >= logging.ERROR and problem.reported_at >= since:
+                return problem.text
+        if monitor.silent_for("rgb", now) >= now - since:
+            return monitor.why_no_colour(now)
+        return "frames arrive, but none was ready in time; raise request_timeout or max_rate"
 
     def report_failure(self, error: Exception) -> None:
         """Count and explain an exception that cost a frame."""
@@ -298,6 +328,9 @@ class CameraStream:
                 "publish base_footprint in TF"
             )
 
+    def _tf_deadline(self) -> float:
+        return self._clock() + (MAX_TF_DELAY_S if self._live else 0)
+
     def _flow_of(self, observation: Observation) -> FlowTracker | None:
         sequence, flow = self._flow or (None, None)
         return flow if sequence == observation.sequence else None
@@ -308,7 +341,7 @@ class CameraStream:
             return False
         target = frame_name(self.settings.target_frame) or result.frame_id
         if axes_checked or target == result.frame_id:
-            queue.add(result, target, self._clock() + (MAX_TF_DELAY_S if self._live else 0))
+            queue.add(result, target, self._tf_deadline())
         else:
             queue.report_missing(f"TF does not connect {result.frame_id} to {target}")
         return True

@@ -32,8 +32,13 @@ class Health:
     """Thread-safe. A problem that keeps being reported is logged once in `log_interval` seconds."""
 
     def __init__(
-        self, clock: Callable[[], float] = time.monotonic, log_interval: float = 10.0
+        self,
+        clock: Callable[[], float] = time.monotonic,
+        log_interval: float = 10.0,
+        name: str = "",
     ) -> None:
+        """`name` is the camera's, which starts each line of the log."""
+        self._prefix = f"{name}: " if name else ""
         self._clock = clock
         self._log_interval = log_interval
         self._lock = threading.Lock()
@@ -63,11 +68,11 @@ class Health:
         with self._lock:
             self._states[name] = text
 
-    def note(self, text: str) -> None:
-        """Log something that is no problem, once."""
-        if text not in self._notes:
-            self._notes.add(text)
-            _log.info("%s", text)
+    def note(self, text: str, key: str = "") -> None:
+        """Log something that is no problem, once for each text or key."""
+        if (key := key or text) not in self._notes:
+            self._notes.add(key)
+            _log.info("%s%s", self._prefix, text)
 
     def warn(self, text: str, error: Exception | None = None) -> None:
         """Report a problem that leaves detections incomplete."""
@@ -107,11 +112,11 @@ class Health:
                     values[name] = median(recent)
         return values
 
-    def status(self) -> tuple[int, str, dict[str, str]]:
+    def status(self, idle: str = "waiting for frames") -> tuple[int, str, dict[str, str]]:
         """The level, message and values of a DiagnosticStatus."""
         problems, values = self.diagnostics(), self.values()
         message = " | ".join(problem.text for problem in problems) or (
-            "detecting" if values["detections rate (Hz)"] else "waiting for frames"
+            "detecting" if values["detections rate (Hz)"] else idle
         )
         with self._lock:
             texts = {name: str(round(value, 2)) for name, value in values.items()} | self._states
@@ -130,4 +135,4 @@ class Health:
             logged_at = last.logged_at if last and recently_logged else now
             self._diagnostics[kind] = Diagnostic(level, text, now, logged_at)
         if not recently_logged:
-            _log.log(level, "%s", text, exc_info=error)
+            _log.log(level, "%s%s", self._prefix, text, exc_info=error)

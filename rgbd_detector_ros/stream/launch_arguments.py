@@ -12,13 +12,14 @@ from typing import Any
 
 from rgbd_detector_ros.errors import InputError, suggestion
 from rgbd_detector_ros.stream import presets
+from rgbd_detector_ros.stream.node_settings import CAMERA_SETTINGS, TOPIC_SETTINGS
 from rgbd_detector_ros.stream.settings import SETTINGS
 
 ARGUMENTS = {
     "camera": f"A preset: {', '.join(presets.PRESETS)}. Default: {presets.DEFAULT_CAMERA}.",
     **{
         argument: f"The topic for {topic}, in place of the preset's."
-        for argument, topic in presets.TOPIC_ARGUMENTS.items()
+        for argument, topic in TOPIC_SETTINGS.items()
     },
     "rviz": "true also starts rviz.",
     "namespace": "The node's namespace.",
@@ -50,8 +51,8 @@ def take_arguments(
     be removed, since the parent launch file may read them too. They are marked as taken instead,
     and setting one again replaces the mark. Those on the command line apply to every include.
     """
-    arguments = {name: value for name, value in _assignments(command_line) if name in ARGUMENTS}
-    for name in ARGUMENTS.keys() & configurations.keys():
+    arguments = {name: value for name, value in _assignments(command_line) if _is_ours(name)}
+    for name in [*filter(_is_ours, configurations)]:
         value = configurations[name]
         if not isinstance(value, _Taken):
             arguments[name] = value
@@ -70,7 +71,7 @@ def unknown_arguments(names: Iterable[str], command_line: Sequence[str]) -> list
     return [
         f"ignoring the unknown launch argument {name}; {suggestion(name, ARGUMENTS)}"
         for name in names
-        if name not in (*ARGUMENTS, *_READ_BY_LAUNCH)
+        if not (_is_ours(name) or name in _READ_BY_LAUNCH)
         and (name in typed or get_close_matches(name.lower(), ARGUMENTS, cutoff=0.87))
     ]
 
@@ -81,7 +82,9 @@ def detector_node(arguments: Mapping[str, str]) -> dict[str, Any]:
     The parameter file overrides the preset, and launch arguments override both.
     """
     preset = [f"{name}:={value}" for name, value in presets.parameters(arguments).items()]
-    given: dict[str, object] = {name: arguments[name] for name in SETTINGS if name in arguments}
+    given: dict[str, object] = {
+        name: value for name, value in arguments.items() if name in SETTINGS or _is_of_camera(name)
+    }
     return {
         "package": "rgbd_detector_ros",
         "executable": "detector_node",
@@ -113,6 +116,15 @@ def nodes(arguments: Mapping[str, str], rviz_layout: Path) -> list[dict[str, Any
     """The keyword arguments of each Node to start."""
     rviz = [rviz_node(arguments, rviz_layout)] if _boolean(arguments, "rviz") else []
     return [detector_node(arguments), *rviz]
+
+
+def _is_ours(name: str) -> bool:
+    return name in ARGUMENTS or _is_of_camera(name)
+
+
+def _is_of_camera(name: str) -> bool:
+    """As `front.rotation`. The node checks the camera's name, which a file may give."""
+    return name.partition(".")[2] in CAMERA_SETTINGS
 
 
 def _assignments(command_line: Sequence[str]) -> list[tuple[str, str]]:

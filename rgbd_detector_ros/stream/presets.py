@@ -18,16 +18,10 @@ from rgbd_detector_ros.frames.topic_names import (
     is_other_measurement,
     raw_topic,
 )
+from rgbd_detector_ros.stream.node_settings import TOPIC_SETTINGS
 from rgbd_detector_ros.yaml_files import read_yaml
 
 DEFAULT_CAMERA = "realsense"
-TOPIC_ARGUMENTS = {
-    "rgb_topic": "rgb/image",
-    "depth_topic": "depth/image",
-    "camera_info_topic": "rgb/camera_info",
-    "depth_camera_info_topic": "depth/camera_info",
-}
-"""Each launch argument that names a topic, and the node's topic that it remaps."""
 _CAMERA_NAMESPACE = re.compile(r"^/\w*cam\w*(?=/)")  # /depth_cam/rgb/image is not depth
 _DEPTH_WORDS = re.compile("depth|stereo/image")
 
@@ -62,7 +56,7 @@ def remappings(arguments: Mapping[str, str]) -> list[tuple[str, str]]:
     defaults = (rgb, depth, camera_info_beside(rgb), depth and camera_info_beside(depth))
     return [
         (name, topic)
-        for (argument, name), default in zip(TOPIC_ARGUMENTS.items(), defaults, strict=True)
+        for (argument, name), default in zip(TOPIC_SETTINGS.items(), defaults, strict=True)
         if (topic := arguments.get(argument) or default)
     ]
 

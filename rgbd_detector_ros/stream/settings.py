@@ -21,8 +21,12 @@ INPUT_SETTINGS = frozenset(
     {"camera_file", "use_depth", "max_skew", "depth_time_offset", "image_transport"}
 )
 """Changing one of these subscribes again. All other settings are read for each frame."""
-NODE_SETTINGS = frozenset({"image_transport", "autostart"})
+_WHOLE_NODE = frozenset({"cameras", "request_timeout", "map_file", "publish_tf", "autostart"})
+NODE_SETTINGS = _WHOLE_NODE | {"image_transport", "on_request"}
 """These mean nothing for a bag. Every other setting is an option of `detect`."""
+SHARED_SETTINGS = _WHOLE_NODE | DETECTOR_SETTINGS
+"""These hold for all cameras. Each camera may have its own value of every other setting."""
+_PATHS = ("model", "camera_file", "map_file")
 
 
 def _setting(
@@ -81,6 +85,13 @@ class Settings:
         "raw or compressed: which topics to prefer where both are published.",
         choices=("raw", "compressed"),
     )
+    cameras: tuple[str, ...] = _setting(
+        (), "The names of several cameras that share the model, separated by commas."
+    )
+    on_request: bool = _setting(False, "true detects only when the service ~/detect is called.")
+    request_timeout: float = _setting(5.0, "The seconds after which ~/detect fails.", (0.1, 600))
+    map_file: str = _setting("", "A JSON file that keeps the object map between runs.")
+    publish_tf: bool = _setting(False, "true gives each object of the map a TF frame.")
     model: str = _setting(MODEL, "A shipped model's name, or the path of a weights file.")
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N.")
     engine: str = _setting("auto", "auto, openvino (CPU only), torch or onnxruntime.")
@@ -132,7 +143,7 @@ class Setting(NamedTuple):
                 f"{self.name} is {parsed:g}, which looks like metres per unit; give {1 / parsed:g}"
             )
         # Shells do not expand a ~ that follows ":=".
-        return os.path.expanduser(parsed) if self.name in ("model", "camera_file") else parsed
+        return os.path.expanduser(parsed) if self.name in _PATHS else parsed
 
     def _choice(self, value: object) -> object:
         for choice in self.choices:

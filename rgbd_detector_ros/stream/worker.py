@@ -24,21 +24,27 @@ class _Job(NamedTuple):
 
 
 class NewestOnlyWorker:
+    """Each key has one waiting job, and the keys take turns."""
+
     def __init__(self, name: str) -> None:
         self._busy_since: float | None = None
         self._changed = threading.Condition()
-        self._job: _Job | None = None
+        self._jobs: dict[str, _Job] = {}  # a replaced job keeps its key's place in the line
         self._stopping = False
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._thread.start()
 
     def submit(
-        self, work: Callable[[], None], on_error: Callable[[Exception], None], priority: int = 0
+        self,
+        work: Callable[[], None],
+        on_error: Callable[[Exception], None],
+        priority: int = 0,
+        key: str = "",
     ) -> None:
         """Replace the waiting job. If that has a higher priority, this one is dropped instead."""
         with self._changed:
-            if self._job is None or self._job.priority <= priority:
-                self._job = _Job(work, on_error, priority)
+            if key not in self._jobs or self._jobs[key].priority <= priority:
+                self._jobs[key] = _Job(work, on_error, priority)
                 self._changed.notify()
 
     def busy_for(self) -> float:
@@ -64,6 +70,5 @@ class NewestOnlyWorker:
 
     def _next_job(self) -> _Job | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._job or self._stopping)
-            job, self._job = self._job, None
-            return None if self._stopping else job
+            self._changed.wait_for(lambda: self._jobs or self._stopping)
+            return None if self._stopping else self._jobs.pop(next(iter(self._jobs)))

@@ -15,6 +15,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from posixpath import join
 from typing import IO, Any
 
 import numpy as np
@@ -23,35 +24,46 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.frames.camera import MILLIMETRES, Camera
 from rgbd_detector_ros.ros.bridge import image_message
-from rgbd_detector_ros.ros.outputs import TOPICS
+from rgbd_detector_ros.ros.image_relay import relayed_type
+from rgbd_detector_ros.ros.outputs import MAP_TOPICS, topics
 from rgbd_detector_ros.stream.dds import receiving_large_images
 
 OPTICAL_FRAME = "camera_optical_frame"
 
 
 class FakeCamera:
-    def __init__(self, node: Node, process: subprocess.Popen) -> None:
+    def __init__(
+        self,
+        node: Node,
+        process: subprocess.Popen,
+        name: str = "",
+        executor: SingleThreadedExecutor | None = None,
+    ) -> None:
         self.node = node
         self.process = process
         self.heard: dict[str, list[Any]] = defaultdict(list)
         """The messages of each topic that is listened to."""
         self.latencies: list[float] = []
         """Seconds from each frame's stamp to the arrival of its detections."""
-        self._executor = SingleThreadedExecutor(context=node.context)
+        self._executor = executor or SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
-        self.colour = node.create_publisher(Image, "rgb/image", 3)
-        self.depth = node.create_publisher(Image, "depth/image", 3)
-        self.info = node.create_publisher(CameraInfo, "rgb/camera_info", 3)
+        self.colour = node.create_publisher(Image, join(name, "rgb/image"), 3)
+        self.depth = node.create_publisher(Image, join(name, "depth/image"), 3)
+        self.info = node.create_publisher(CameraInfo, join(name, "rgb/camera_info"), 3)
         node.create_subscription(
-            Detection2DArray, "rgbd_detector/detections", self._on_detections, 10
+            Detection2DArray, join("rgbd_detector", name, "detections"), self._on_detections, 10
         )
+
+    def named(self, name: str) -> FakeCamera:
+        """One of the node's `cameras`. Spinning any of them serves all."""
+        return FakeCamera(self.node, self.process, name, self._executor)
 
     def listen(self, name: str) -> None:
         """Keep the newest message of one of the node's topics, named without `~/`."""
@@ -60,9 +72,8 @@ class FakeCamera:
             self.heard[name] = [message]
 
         topic = name if name.startswith("/") else f"~/{name}"
-        message_type, qos = TOPICS.get(
-            topic, (CompressedImage if "compressed" in name else Image, 1)
-        )
+        known = topics(["", name.partition("/")[0]]) | MAP_TOPICS
+        message_type, qos = known.get(topic, (relayed_type(name), 1))
         self.node.create_subscription(
             message_type, topic.replace("~", "rgbd_detector"), keep_newest, qos
         )

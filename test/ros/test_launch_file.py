@@ -26,7 +26,7 @@ from rgbd_detector_ros.ros.parameters import declare_settings
 
 rclpy.init()
 node = rclpy.create_node("unnamed")
-report = dataclasses.asdict(declare_settings(node, node._parameter_overrides))
+report = dataclasses.asdict(declare_settings(node, node._parameter_overrides).shared)
 report["use_sim_time"] = node.get_parameter("use_sim_time").value
 report["topic"] = node.resolve_topic_name("rgb/image")
 pathlib.Path(f"node{node.get_namespace().replace('/', '_')}.json").write_text(json.dumps(report))

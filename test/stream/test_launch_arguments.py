@@ -138,3 +138,11 @@ from rgbd_detector_ros.stream.launch_arguments import nodes
 nodes({"camera": "colour", "threads": "2", "rviz": "true"}, "layout.rviz")
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_cameras_own_settings_reach_the_node():
+    given = {"cameras": "front,rear", "front.rgb_topic": "/front/image", "rear.rotation": "180"}
+    command_line = [*DIRECT, *(f"{name}:={value}" for name, value in given.items())]
+    assert detector_node(take_arguments(dict(given), command_line))["parameters"] == [given]
+    assert unknown_arguments(given, command_line) == []
+    assert unknown_arguments(["rear.rotaton"], [*DIRECT, "rear.rotaton:=90"])

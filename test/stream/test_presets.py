@@ -52,11 +52,13 @@ def test_the_example_parameter_file_is_valid(detector):
     assert detector.class_mask(Settings().changed(example["ros__parameters"]).classes).sum() == 5
 
 
-def test_the_rviz_layout_shows_the_pictures_and_the_markers():
+def test_the_rviz_layout_shows_the_pictures_markers_map_and_points():
     layout = yaml.safe_load((ROOT / "config/detector.rviz").read_text())
     displays = layout["Visualization Manager"]["Displays"]
     shown = {display["Topic"]["Value"] for display in displays if "Topic" in display}
-    assert shown == {f"rgbd_detector/{name}" for name in (*PICTURES, "markers")}
+    assert shown == {
+        f"rgbd_detector/{name}" for name in (*PICTURES, "markers", "objects/markers", "points")
+    }
 
 
 def test_disparity_is_not_suggested_as_depth_or_as_colour():

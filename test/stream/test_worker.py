@@ -45,3 +45,20 @@ def test_a_stuck_job_is_reported_and_does_not_block_stop(monkeypatch):
     worker.stop()
     assert worker.busy_for() > 0
     release.set()
+
+
+def test_keys_take_turns_however_often_each_submits():
+    worker, ran, finished = NewestOnlyWorker("test"), [], threading.Event()
+
+    def job(key):
+        ran.append(key)
+        if len(ran) == 9:
+            finished.set()
+        elif len(ran) < 9:
+            for waiting in ("front", "front", "side", "front", "rear"):
+                worker.submit(lambda waiting=waiting: job(waiting), print, key=waiting)
+
+    worker.submit(lambda: job("rear"), print, key="rear")
+    assert finished.wait(10)
+    worker.stop()
+    assert ran[:9] == ["rear", "front", "side"] * 3
