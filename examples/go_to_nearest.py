@@ -52,7 +52,7 @@ def main() -> None:
         if time.monotonic() > deadline:
             sys.exit(problem)
         rclpy.spin_once(node, timeout_sec=0.1)
-        if maps:
+        if maps and maps[-1].header.frame_id:
             try:
                 robot = transforms.lookup(maps[-1].header.frame_id, options.base, 0)[:2, 3]
                 problem = f"nothing subscribes to {publisher.topic_name}; start Nav2"

@@ -5,6 +5,7 @@ A word that the table lacks is a user's own class: it is its own name, and has n
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -23,6 +24,13 @@ def canonical_name(word: str) -> str:
     """The table's name for the thing: "Couch" is "sofa"."""
     word = class_name(word)
     return _names_by_synonym().get(word, word)
+
+
+def plain_forms(word: str) -> tuple[str, ...]:
+    """The word, the word without its article, and what that may be the plural of."""
+    name = class_name(word)
+    plain = re.sub("^(a|an|the)_(?=.)", "", name)
+    return name, plain, plain.removesuffix("s"), plain.removesuffix("es")
 
 
 def synonyms(word: str) -> tuple[str, ...]:

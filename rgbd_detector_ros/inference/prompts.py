@@ -21,12 +21,12 @@ from rgbd_detector_ros.vocabulary import (
     is_narrower,
     names_of_label,
     phrase,
+    plain_forms,
     synonyms,
 )
 
 MAX_PROMPTS, MAX_CHARACTERS = 500, 100
 Way = Literal["auto", "model", "owlvit"]
-_ARTICLE = re.compile("^(a|an|the)_(?=.)")
 # Control characters, and the surrogates that stand for undecodable bytes in a command line.
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _log = logging.getLogger(__name__)
@@ -98,9 +98,8 @@ class Router:
 
     def _bare(self, name: str) -> str:
         """Without an article, and in the singular if that makes it a known word."""
-        plain = _ARTICLE.sub("", name)
-        forms = (name, plain, plain.removesuffix("s"), plain.removesuffix("es"))
-        return next((f for f in forms if f in self._by_spelling or f in self._words), plain)
+        forms = plain_forms(name)
+        return next((f for f in forms if f in self._by_spelling or f in self._words), forms[1])
 
     def _route(self, names: list[str], way: Way) -> PromptSet:
         # Of several words for one thing, the first stays, so that the thing gets one box.

@@ -13,6 +13,7 @@ from rgbd_detector_ros.mapping.views import View
 
 _MIN_JUMP_M, _MIN_JUMP_ANGLE = 0.1, math.radians(3)  # smaller steps are within the gates
 _EXACT_ODOMETRY_M = 3.0
+_MAX_GAP_S = 5.0
 
 
 class JumpDetector:
@@ -21,11 +22,19 @@ class JumpDetector:
     def __init__(self) -> None:
         self.odometer = 0.0
         """The metres that the robot has travelled."""
+        self.gap_s = 0.0
+        """The time between the last two views."""
+        self._stamp: float | None = None
         self._corrections: dict[tuple[str, str], np.ndarray] = {}
         self._paths: dict[str, tuple[np.ndarray, float]] = {}  # each camera's place and odometer
 
     def update(self, view: View) -> np.ndarray | None:
         """If there was a jump since the last view, the motion that it gave the robot."""
+        self.gap_s = 0.0 if self._stamp is None else abs(view.stamp - self._stamp)
+        self._stamp = view.stamp
+        if self.gap_s > _MAX_GAP_S:  # the robot may have been anywhere
+            self.odometer += 2 * _EXACT_ODOMETRY_M
+            self._paths.clear()
         odometry_frame, correction = view.odometry or (view.frame_id, np.eye(4))
         inverse, origin = np.linalg.inv(correction), view.pose[:3, 3]
         place = transformed(origin, inverse)

@@ -21,15 +21,15 @@ from rgbd_detector_ros.mapping.jumps import JumpDetector, after_jump
 from rgbd_detector_ros.mapping.objects import POINTS, MapObject, cuboids_of, summed_votes
 from rgbd_detector_ros.mapping.store import ObjectStore
 from rgbd_detector_ros.mapping.views import View
-from rgbd_detector_ros.vocabulary import canonical_name
+from rgbd_detector_ros.vocabulary import canonical_name, plain_forms
 
 MAX_OBJECTS = 20_000
-_PEOPLE = frozenset({"person", "man", "woman", "child", "boy", "girl"})
+_PEOPLE = frozenset({"person", "man", "men", "woman", "women", "child", "children", "boy", "girl"})
 _EVIDENCE_NEEDED, _MISS_COST = 1.2, 0.1  # three detections at the default threshold
 _REJECTION_COST, _MAX_DOUBT, _MAX_REJECTED = 1.0, 2.0, 500
 _CANDIDATE_FRAMES = 10  # a candidate is rejected after so many frames of each camera without it
 _MIN_SHARE_WITH_DEPTH = 0.5
-_EMPTY_S = 0.5
+_EMPTY_S, _EMPTY_EXPIRES_S = 0.5, 5.0
 _FUSED_PER_FRAME = 3
 _MIN_DRIFT_M = 0.01
 _SIGHT_GAIN = 0.3
@@ -68,7 +68,7 @@ class ObjectMap:
         self.revision = 0
         """Goes up whenever `snapshot` would give something else."""
         self._lock = threading.RLock()
-        self._updates = 0
+        self._updates, self._last_source = 0, ""
         self.restore(Snapshot())
 
     def snapshot(self) -> Snapshot:
@@ -122,10 +122,15 @@ class ObjectMap:
     def _follow_frame(self, view: View) -> None:
         objects = self._store.objects
         if view.frame_id != self._frame_id:
-            if view.odometry and view.odometry[0] == self._frame_id:  # localisation has started
+            # A loaded map's odometry frame was an earlier run's, which had another origin.
+            loaded = any(mapped.odometer == -math.inf for mapped in objects.values())
+            if view.odometry and view.odometry[0] == self._frame_id and not loaded:
+                # Localisation has started.
                 for slot, mapped in objects.items():
                     self._store.put(slot, mapped.moved(view.odometry[1]))
-            elif any(mapped.id for mapped in objects.values()):
+            elif any(mapped.id for mapped in objects.values()) or (
+                objects and self._last_source != view.source
+            ):
                 raise InputError(
                     f"nothing is mapped: the object map is in {self._frame_id}, but TF places the "
                     f"camera in {view.frame_id}; start localisation, set fixed_frame to "
@@ -135,6 +140,7 @@ class ObjectMap:
                 self.clear()
             self._frame_id = view.frame_id
             self.revision += 1
+        self._last_source = view.source
         if (jump := self._jumps.update(view)) is not None:
             for slot, mapped in objects.items():
                 self._store.put(slot, after_jump(mapped, jump, self._jumps.odometer))
@@ -202,6 +208,9 @@ class ObjectMap:
             slots, objects, *_places(view, objects, drift), strict=True
         ):
             since = mapped.empty_since
+            # Two bad poses, as the camera turns away and back, must not add up to a removal.
+            if since is not None and abs(view.stamp - since) > _EMPTY_EXPIRES_S + self._jumps.gap_s:
+                since = None
             if not mapped.id:
                 if empty and mapped.evidence <= 0:
                     self._remove(slot)
@@ -339,7 +348,7 @@ def _mappable(view: View) -> _Seen:
 
 @lru_cache(maxsize=1024)
 def _is_person(name: str) -> bool:
-    return canonical_name(name) in _PEOPLE
+    return any(canonical_name(form) in _PEOPLE for form in plain_forms(name))
 
 
 def _candidate(seen: _Seen, index: int) -> MapObject:

@@ -70,6 +70,11 @@ class MapServer:
         with self._saving:
             self.save_changes()
             if path and os.path.exists(path):
+                if self.problem:
+                    raise InputError(
+                        f"{self.problem}; name a new file to keep the map, "
+                        "or first set map_file to an empty text to give it up"
+                    )
                 snapshot = load_map(path)
                 self.object_map.restore(snapshot)
                 self._saved = self.object_map.revision

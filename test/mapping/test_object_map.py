@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from rgbd_detector_ros import InputError
 from rgbd_detector_ros.mapping import object_map
+from rgbd_detector_ros.mapping.files import load_map, save_map
 from rgbd_detector_ros.mapping.objects import level_axes
 from rgbd_detector_ros.testing.blocks import Thing, looking
 
@@ -237,3 +238,41 @@ def test_a_full_map_keeps_its_objects_and_says_so(robot, monkeypatch):
     with pytest.raises(InputError, match="full"):
         robot.see(SCENE, AHEAD)
     assert robot.ids == IDS[:2]
+
+
+def test_two_bad_frames_far_apart_remove_nothing(robot):
+    robot.see(SCENE, AHEAD)
+    robot.see([], AHEAD, seconds=0.2)
+    robot.see(SCENE, AWAY, seconds=6)
+    robot.see([], AHEAD, seconds=0.2)
+    assert robot.ids == IDS
+
+
+def test_drift_between_two_requests_moves_no_object(robot):
+    robot.see(SCENE, AHEAD, 0.2, decisive=True)
+    robot.time += 600
+    drift = motion((0, 1, 0))
+    robot.see(SCENE, AWAY, 0.2, drift=drift, correction=np.linalg.inv(drift), decisive=True)
+    assert_placed(robot.objects, SCENE)
+
+
+def test_a_camera_in_another_frame_is_refused_and_erases_nothing(robot):
+    for _ in range(3):
+        robot.see(SCENE, AHEAD, 0.2, source="robot")
+        with pytest.raises(InputError, match="nothing is mapped"):
+            robot.see([], AHEAD, 0.2, source="wall", frame_id="world", odometry=None)
+    assert robot.ids == IDS
+
+
+def test_a_loaded_map_in_odom_does_not_move_into_map(robot, tmp_path):
+    robot.see(SCENE, AHEAD, frame_id="odom", odometry=None)
+    save_map(tmp_path / "objects.json", robot.map.snapshot())
+    robot.map.restore(load_map(tmp_path / "objects.json"))
+    with pytest.raises(InputError, match="nothing is mapped"):
+        robot.see(SCENE, AWAY, 0.2, correction=motion((10, 5, 0)))
+    assert_placed(robot.objects, SCENE)
+
+
+@pytest.mark.parametrize("name", ["persons", "a_person", "humans", "children", "the_women"])
+def test_people_are_not_mapped_under_a_prompts_name(robot, name):
+    assert not robot.see([CHAIR._replace(name=name)], AHEAD)

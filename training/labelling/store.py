@@ -15,6 +15,7 @@ from rgbd_detector_ros.errors import InputError, blame
 from rgbd_detector_ros.frames.files import image_size
 from rgbd_detector_ros.rle import Rle
 from rgbd_detector_ros.storage import write_whole
+from rgbd_detector_ros.vocabulary import plain_forms
 from rgbd_detector_training.data.class_matching import model_names
 from rgbd_detector_training.data.coco import Annotation, Category, Coco
 from rgbd_detector_training.data.dataset import Dataset, Sample
@@ -67,6 +68,10 @@ class LabelStore:
     def own_names(self, words: Sequence[str]) -> dict[str, str]:
         """For each word, the set's class that is its synonym, or else the word itself."""
         matches = model_names([*dict.fromkeys(words)], self.classes)
+        for word in matches:  # "chairs" and "a chair" are the set's chair too
+            for form in plain_forms(word)[1:]:
+                if not matches[word] and form != word:
+                    matches[word] = model_names([form], self.classes)[form]
         return {word: names[0] if len(names) == 1 else word for word, names in matches.items()}
 
     def proposals(self, frame: int) -> list[Annotation]:

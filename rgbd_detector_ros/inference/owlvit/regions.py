@@ -70,7 +70,8 @@ def network_key() -> str:
 
 def resized(rgb: np.ndarray, size: int) -> np.ndarray:
     """[1, size, size, 3], stretched to a square as OWL-ViT and SAM were trained."""
-    return np.array(Image.fromarray(rgb).resize((size, size), Image.Resampling.BICUBIC))[None]
+    bicubic = Image.BICUBIC  # type: ignore[attr-defined]  # Humble's Pillow has no `Resampling`
+    return np.array(Image.fromarray(rgb).resize((size, size), bicubic))[None]
 
 
 def _build(precision: str) -> ImageNetwork:
