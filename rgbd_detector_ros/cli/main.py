@@ -21,6 +21,7 @@ from rgbd_detector_ros.cli import (
     label,
     models,
     prepare,
+    teach,
     teachers,
     train,
 )
@@ -59,6 +60,7 @@ for command in (
     models.models,
     detect.detect,
     hha.hha,
+    teach.teach,
     label.label,
     teachers.teachers,
     train.train,

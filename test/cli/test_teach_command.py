@@ -3,7 +3,6 @@ import json
 import cv2
 import numpy as np
 import pytest
-import typer
 from hypothesis import given
 from hypothesis import strategies as st
 from teachable import proposed_box, teachable
@@ -11,11 +10,9 @@ from typer.testing import CliRunner
 
 from rgbd_detector_ros import Frame, InputError
 from rgbd_detector_ros.cli import teach
+from rgbd_detector_ros.cli.main import app
 from rgbd_detector_ros.inference.weights import Weights
 from rgbd_detector_ros.testing.recordings import recorded_frame, write_bag
-
-app = typer.Typer()
-app.command()(teach.teach)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +33,7 @@ def folder(sample, tmp_path_factory):
 def invoke(folder, monkeypatch):
     monkeypatch.chdir(folder)
     return lambda text: CliRunner().invoke(
-        app, f"Drill --model base {text}", catch_exceptions=False
+        app, f"teach Drill --model base {text}", catch_exceptions=False
     )
 
 
