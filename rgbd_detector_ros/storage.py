@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from rgbd_detector_ros.errors import InputError
@@ -24,4 +25,5 @@ def write_whole(path: Path, content: bytes) -> None:
             f"{path} cannot be written: {error.strerror}; check the folder and its free space"
         ) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # it may never have been made, as when its folder is a file
+            draft.unlink()

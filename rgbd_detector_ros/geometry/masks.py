@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
+
+from rgbd_detector_ros.geometry.resampling import sample_grid
 
 Window = tuple[slice, slice]
 """Rows and columns of an image."""
@@ -25,12 +26,8 @@ def paste_mask(
     if not width or not height:
         return window, np.zeros((height, width), bool)
     scale = np.divide(logits.shape[::-1], corners[1] - corners[0])
-    to_logits = np.column_stack([np.diag(scale), (start + 0.5 - corners[0]) * scale - 0.5])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    source = np.ascontiguousarray(logits, np.float32)
-    resampled = cv2.warpAffine(
-        source, to_logits, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE
-    )
+    first = (start + 0.5 - corners[0]) * scale - 0.5
+    resampled = sample_grid(np.ascontiguousarray(logits, np.float32), first, scale, (width, height))
     return window, resampled > 0
 
 

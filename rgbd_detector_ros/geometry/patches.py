@@ -9,6 +9,7 @@ import numpy as np
 
 from rgbd_detector_ros.frames.frame import Frame, clean_depth
 from rgbd_detector_ros.frames.rotation import UPRIGHT, Rotation
+from rgbd_detector_ros.geometry.resampling import sample_grid
 
 SIDE, MARGIN = 32, 2
 MASK_SIDE = SIDE - 2 * MARGIN
@@ -46,11 +47,8 @@ def sample_patches(boxes: np.ndarray, frame: Frame, rotation: Rotation = UPRIGHT
 def resample(image: np.ndarray, box: np.ndarray) -> np.ndarray:
     """[SIDE, SIDE, ...]: for each sample, the mean of four places around it, against aliasing."""
     step = (box[2:] - box[:2]).astype(float) / (2 * MASK_SIDE)
-    to_image = np.column_stack([np.diag(step), box[:2] + step * (0.5 - 2 * MARGIN) - 0.5])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    doubled = cv2.warpAffine(
-        image, to_image, (2 * SIDE, 2 * SIDE), flags=flags, borderMode=cv2.BORDER_REPLICATE
-    )
+    first = box[:2] + step * (0.5 - 2 * MARGIN) - 0.5
+    doubled = sample_grid(image, first, step, (2 * SIDE, 2 * SIDE))
     return cv2.resize(doubled, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 

@@ -15,6 +15,7 @@ _LONGER_SIDE = 160
 _GRID = np.dstack(np.meshgrid(*[np.linspace(-0.35, 0.35, 6)] * 2)).reshape(-1, 2)
 _MIN_SHARE_IN_VIEW = 0.25
 _MAX_SCALE_CHANGE = 0.1
+_EDGE_SHARE = 0.01
 _MAX_GREY_ERROR, _MAX_EXPOSURE_CHANGE = 20, 2.0
 
 
@@ -32,7 +33,7 @@ class FlowBoxes:
     """Boxes [N, 4] in images of `size`, moved from frame to frame. They may leave the image."""
 
     def __init__(self, boxes: np.ndarray, size: tuple[int, int]) -> None:
-        self.boxes = boxes
+        self.boxes = self._first_boxes = boxes
         self.followed = np.ones(len(boxes), bool)
         """False once a box has mostly left the view, or no longer shows what it did at first."""
         self._size = size
@@ -55,6 +56,13 @@ class FlowBoxes:
         self.boxes = (self.boxes + np.tile(shift, 2) + scaling).astype(np.float32)
         in_view = _areas(self.boxes.clip(0, size * 2)) > _MIN_SHARE_IN_VIEW * _areas(self.boxes)
         self.followed &= in_view & self._looks_the_same(field.after, self._first_look)
+
+    def clipped(self) -> np.ndarray:
+        """The boxes within the image."""
+        first, limits = self._first_boxes, np.array((0, 0, *self._size), np.float32)
+        # A side at the image's edge is where the view ends, not the object, and so stays there.
+        at_edge = np.abs(first - limits) <= _EDGE_SHARE * max(self._size)
+        return np.where(at_edge, first, self.boxes.clip(0, limits[[2, 3, 2, 3]]))
 
     def _looks_the_same(self, grey: np.ndarray, first_look: np.ndarray) -> np.ndarray:
         points = np.add(*_grid(self.boxes))

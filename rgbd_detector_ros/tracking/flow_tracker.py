@@ -6,12 +6,12 @@ from collections import deque
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 
 from rgbd_detector_ros.frames.frame import Frame
 from rgbd_detector_ros.frames.pose import CameraPose
 from rgbd_detector_ros.geometry.cuboids import Cuboids
+from rgbd_detector_ros.geometry.resampling import sample_grid
 from rgbd_detector_ros.tracking.displacement import SurfaceSamples
 from rgbd_detector_ros.tracking.flow import FlowBoxes, FlowField, OpticalFlow
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 MAX_CARRY_S = 3.0
 """Boxes are carried for at most this long after the frame in which they were detected."""
 _MAX_STORED_FRAMES = 100
-_EDGE_SHARE = 0.01
 
 
 @dataclass(eq=False)
@@ -81,10 +80,7 @@ class FlowTracker:
 
 
 def _located(carried: _Carried, frame: Frame, stamp: float) -> Detections:
-    found, limits = carried.found, np.array((0, 0, *frame.size), np.float32)
-    # A side at the image's edge is where the view ends, not the object, and so stays there.
-    at_edge = np.abs(found.boxes - limits) <= _EDGE_SHARE * max(frame.size)
-    boxes = np.where(at_edge, found.boxes, carried.moving.boxes.clip(0, limits[[2, 3, 2, 3]]))
+    found, boxes = carried.found, carried.moving.clipped()
     moves = carried.surfaces.displacements(carried.moving.boxes, frame, stamp - carried.stamp)
     positions = found.positions + moves
     rotation = _camera_rotation(carried.camera_pose, frame.pose or CameraPose())
@@ -112,13 +108,7 @@ def _cropped(logits: np.ndarray, box: np.ndarray, crop: np.ndarray) -> np.ndarra
     sides, cells = box[2:] - box[:2], logits.shape[::-1]
     scale = (crop[2:] - crop[:2]) / sides
     shift = (crop[:2] - box[:2]) / sides * cells + (scale - 1) / 2
-    return cv2.warpAffine(
-        logits,
-        np.column_stack([np.diag(scale), shift]),
-        cells,
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+    return sample_grid(logits, shift, scale, cells)
 
 
 def _camera_rotation(before: CameraPose, after: CameraPose) -> np.ndarray:
