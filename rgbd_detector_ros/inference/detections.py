@@ -27,6 +27,17 @@ class CmacAttention:
     def select(self, rows: np.ndarray) -> CmacAttention:
         return replace(self, context=self.context[rows], parts=self.parts[rows])
 
+    def with_blanks(self, boxes: np.ndarray) -> CmacAttention:
+        """With further objects that have none: a uniform context, and parts that are the box."""
+        cells = self.context.shape[1:]
+        context = np.full((len(boxes), *cells), 1 / np.prod(cells), np.float32)
+        parts = np.repeat(boxes[:, None], self.parts.shape[1], 1)
+        return replace(
+            self,
+            context=np.concatenate([self.context, context]),
+            parts=np.concatenate([self.parts, parts]),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class RjaAttention:
@@ -39,6 +50,10 @@ class RjaAttention:
 
     def select(self, rows: np.ndarray) -> RjaAttention:
         return replace(self, edges=self.edges[np.ix_(rows, rows)])
+
+    def with_blanks(self, boxes: np.ndarray) -> RjaAttention:
+        """With further objects that have no edges."""
+        return replace(self, edges=np.pad(self.edges, (0, len(boxes))))
 
 
 @dataclass(frozen=True, eq=False)

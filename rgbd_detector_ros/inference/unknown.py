@@ -13,7 +13,7 @@ from rgbd_detector_ros.defaults import MODEL, SCORE_THRESHOLD
 from rgbd_detector_ros.errors import InputError
 from rgbd_detector_ros.geometry.cuboids import Cuboids
 from rgbd_detector_ros.geometry.support import Scene
-from rgbd_detector_ros.inference.detections import CmacAttention, Detections, RjaAttention
+from rgbd_detector_ros.inference.detections import Detections
 from rgbd_detector_ros.inference.nms import MAX_DETECTIONS, suppress
 from rgbd_detector_ros.networks.architecture import Architecture
 from rgbd_detector_ros.networks.boxes import pairwise_iou
@@ -63,7 +63,7 @@ def add_unknown_objects(
 
     def outline(boxes: np.ndarray, scores: np.ndarray) -> Detections:
         names, neighbours = [UNKNOWN_CLASS] * len(boxes), np.concatenate([found.boxes, boxes])
-        attention = _with_blank_attention(found[:0].attention, boxes)
+        attention = found[:0].attention.with_blanks(boxes)
         return detector.outline(prepared, outputs, boxes, scores, names, attention, neighbours)
 
     scene, candidates = Scene.of(frame.depth, frame.camera, ground.up), outline(boxes, scores)
@@ -126,22 +126,6 @@ def _standing(
     return [*standing], boxes
 
 
-def _with_blank_attention(
-    attention: CmacAttention | RjaAttention, boxes: np.ndarray
-) -> CmacAttention | RjaAttention:
-    """For these further boxes: uniform context, parts that are the whole, and no edges."""
-    if isinstance(attention, RjaAttention):
-        return replace(attention, edges=np.pad(attention.edges, (0, len(boxes))))
-    cells = attention.context.shape[1:]
-    context = np.full((len(boxes), *cells), 1 / np.prod(cells), np.float32)
-    parts = np.repeat(boxes[:, None], attention.parts.shape[1], 1)
-    return replace(
-        attention,
-        context=np.concatenate([attention.context, context]),
-        parts=np.concatenate([attention.parts, parts]),
-    )
-
-
 def _joined(known: Detections, unknown: Detections) -> Detections:
     """Both, highest score first."""
     if not len(known) or not len(unknown):
@@ -158,7 +142,7 @@ def _joined(known: Detections, unknown: Detections) -> Detections:
         **both(known, unknown, ("boxes", "scores", "positions", "box_masks", "covariances")),
         class_names=known.class_names + unknown.class_names,
         cuboids=Cuboids(**both(known.cuboids, unknown.cuboids, Cuboids._fields)),
-        attention=_with_blank_attention(known.attention, unknown.boxes),
+        attention=known.attention.with_blanks(unknown.boxes),
         clouds=known.clouds._replace(
             **both(known.clouds, unknown.clouds, ("boxes", "depth_ranges"))
         ),
