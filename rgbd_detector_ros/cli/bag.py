@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -29,7 +29,7 @@ def info(
     depth_topic: options.DepthTopic = None,
     as_json: options.Json = False,
     *,
-    overrides: dict[str, object],
+    overrides: dict[str, Any],
 ) -> None:
     """Find the camera's topics, and report counts, rates, pairing and depth quality."""
     from rgbd_detector_ros.bags.playback import Playback
@@ -72,7 +72,7 @@ def extract(
     rgb_topic: options.RgbTopic = None,
     depth_topic: options.DepthTopic = None,
     *,
-    overrides: dict[str, object],
+    overrides: dict[str, Any],
 ) -> None:
     """Write the sharp, distinct frames of recordings as a data set."""
     from rgbd_detector_ros.bags.playback import Playback

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -58,7 +58,7 @@ def detect(
     depth_topic: options.DepthTopic = None,
     as_json: options.Json = False,
     *,
-    overrides: dict[str, object],
+    overrides: dict[str, Any],
 ) -> None:
     """Find objects in image files or in a recording."""
     from rgbd_detector_ros.bags.playback import Playback

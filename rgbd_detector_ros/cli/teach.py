@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
@@ -45,7 +45,7 @@ def teach(
     rgb_topic: options.RgbTopic = None,
     depth_topic: options.DepthTopic = None,
     *,
-    overrides: dict[str, object],
+    overrides: dict[str, Any],
 ) -> None:
     """Write a weights file that also knows an object, from one to five boxed examples."""
     if os.path.lexists(out):
@@ -122,7 +122,7 @@ def _from_bag(
     frames: Mapping[int, list[_Box]],
     rgb_topic: str | None,
     depth_topic: str | None,
-    overrides: dict[str, object],
+    overrides: dict[str, Any],
 ) -> Iterator[Example]:
     from rgbd_detector_ros.bags.playback import Playback
     from rgbd_detector_ros.bags.recording import Recording

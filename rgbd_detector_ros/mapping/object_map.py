@@ -246,10 +246,16 @@ class ObjectMap:
             else:
                 shape, fused_in = mapped.shape, mapped.fused_in
             votes = summed_votes(mapped.votes, {seen.names[index]: (1, scores[index])})
+            position, axes, size, points, weights, sight = shape
             updated = MapObject(
                 mapped.id,
                 votes,
-                *shape,
+                position,
+                axes,
+                size,
+                points,
+                weights,
+                sight,
                 track=seen.tracks[index],
                 seen_in=self._updates,
                 fused_in=fused_in,

@@ -105,7 +105,7 @@ class CameraStream:
         self._follower = follower or Follower()
         self._target_frame_queue = TargetFrameQueue(transforms, self.health)
         self._carried_queue = TargetFrameQueue(transforms, self.health)
-        self._map_feed = object_map and MapFeed(object_map, transforms, self.health, name)
+        self._map_feed = MapFeed(object_map, transforms, self.health, name) if object_map else None
         self._flow: tuple[int, FlowTracker] | None = None  # with the sequence that it follows
         self._live, self._clock = live, clock
         self._started = time.monotonic()
