@@ -15,6 +15,7 @@ from rgbd_detector_ros.frames.pose import MAX_TF_DELAY_S
 from rgbd_detector_ros.frames.transforms import TransformBuffer
 from rgbd_detector_ros.mapping.object_map import ObjectMap
 from rgbd_detector_ros.stream.camera_stream import CameraStream
+from rgbd_detector_ros.stream.loading import load_workspace
 from rgbd_detector_ros.stream.receiver import ImagePair
 from rgbd_detector_ros.stream.settings import Settings
 from rgbd_detector_ros.stream.target_frame import Stamped
@@ -62,6 +63,7 @@ class Playback:
             settings,
             self.transforms,
             calibration=load_calibration(camera_file, self.streams.rgb) if camera_file else None,
+            workspace=load_workspace(settings),
             object_map=object_map,
             live=False,
             clock=lambda: self._time,

@@ -14,8 +14,15 @@ from typer import Argument, Option
 
 from rgbd_detector_ros.cli import options
 from rgbd_detector_ros.cli.tables import print_detections
-from rgbd_detector_ros.errors import InputError
-from rgbd_detector_ros.stream.settings import DETECTOR_SETTINGS, NODE_SETTINGS, SETTINGS, Settings
+from rgbd_detector_ros.errors import InputError, blame
+from rgbd_detector_ros.stream.loading import load_detector, load_workspace
+from rgbd_detector_ros.stream.settings import (
+    DETECTOR_SETTINGS,
+    NODE_SETTINGS,
+    SETTINGS,
+    WORKSPACE_SETTINGS,
+    Settings,
+)
 
 if TYPE_CHECKING:
     from rgbd_detector_ros import Detections, Detector, Frame
@@ -23,15 +30,21 @@ if TYPE_CHECKING:
 
     _Show = Callable[[dict, list[dict], str, Frame, Detections, bool], None]
 
-_FILE_SETTINGS = DETECTOR_SETTINGS | {
-    "score_threshold",
-    "classes",
-    "rotation",
-    "camera_height",
-    "camera_file",
-    "use_depth",
-    "depth_units_per_metre",
-}
+_FILE_SETTINGS = (
+    DETECTOR_SETTINGS
+    | WORKSPACE_SETTINGS
+    | {
+        "score_threshold",
+        "classes",
+        "prompts",
+        "unknown_objects",
+        "rotation",
+        "camera_height",
+        "camera_file",
+        "use_depth",
+        "depth_units_per_metre",
+    }
+)
 
 
 @options.with_settings(*(name for name in SETTINGS if name not in NODE_SETTINGS))
@@ -53,7 +66,6 @@ def detect(
         int,
         Option(min=1, help="For a bag: detect in one frame of so many, with optical flow between."),
     ] = 1,
-    prompts: options.Prompts = None,
     rgb_topic: options.RgbTopic = None,
     depth_topic: options.DepthTopic = None,
     as_json: options.Json = False,
@@ -65,13 +77,12 @@ def detect(
     from rgbd_detector_ros.bags.recording import Recording, is_recording
 
     settings, show = Settings().changed(overrides), partial(_show, as_json, out)
-    load = partial(_load_detector, settings, options.prompt_names(prompts))
     if is_recording(rgb):
         if depth:
             raise InputError("a bag brings its own depth; name its topic with --depth-topic")
         with Recording(rgb) as recording:
             playback = Playback(recording, rgb_topic, depth_topic, **overrides)
-            _detect_in_recording(playback, load(), detect_every, show, video, mcap)
+            _detect_in_recording(playback, load_detector(settings), detect_every, show, video, mcap)
         return
     bag_options = {"video": video, "mcap": mcap, "rgb_topic": rgb_topic, "depth_topic": depth_topic}
     misplaced = [name for name, value in bag_options.items() if value]
@@ -80,39 +91,32 @@ def detect(
     if misplaced:
         flags = ", ".join(map(options.flag, misplaced))
         raise InputError(f"{rgb} is no recording; leave out the options for bags: {flags}")
-    _detect_in_files(rgb, depth if settings.use_depth else None, settings, load, show)
+    _detect_in_files(rgb, depth if settings.use_depth else None, settings, show)
 
 
-def _load_detector(settings: Settings, prompts: list[str]) -> Detector:
-    from rgbd_detector_ros import Detector
-
-    detector = Detector.load(**settings.detector_options(), prompts=prompts)
-    detector.class_mask(settings.classes)  # refuses an unknown class before any output is made
-    return detector
-
-
-def _detect_in_files(
-    rgb: Path, depth: Path | None, settings: Settings, load: Callable[[], Detector], show: _Show
-) -> None:
+def _detect_in_files(rgb: Path, depth: Path | None, settings: Settings, show: _Show) -> None:
     from rgbd_detector_ros.frames.files import find_images, read_frame
 
     images = find_images(rgb, depth)
     camera = options.load_camera(settings) if settings.camera_file else None
-    detector, refusals = load(), []
+    workspace, detector, refusals = load_workspace(settings), load_detector(settings), []
     stems_differ = len({path.stem for path, _ in images}) == len(images)
     for rgb_file, depth_file in images:
         try:
             frame = read_frame(rgb_file, depth_file, camera)
+            with blame(rgb_file):
+                found = detector.detect_frame(
+                    frame,
+                    settings.score_threshold,
+                    classes=settings.classes,
+                    unknown_objects=settings.unknown_objects,
+                    camera_height=settings.camera_height or None,
+                    rotation=0 if settings.rotation == "auto" else settings.rotation,
+                )
+                found = workspace.filter(found) if workspace else found
         except InputError as error:
             refusals.append(str(error))
             continue
-        found = detector.detect_frame(
-            frame,
-            settings.score_threshold,
-            classes=settings.classes,
-            camera_height=settings.camera_height or None,
-            rotation=0 if settings.rotation == "auto" else settings.rotation,
-        )
         prefix = rgb_file.stem if stems_differ else rgb_file.name
         show({"file": str(rgb_file)}, _entries(found), prefix, frame, found, False)
     if refusals:
@@ -133,11 +137,10 @@ def _detect_in_recording(
 
     stream = playback.stream
     target_frame = frame_name(stream.settings.target_frame)
+    labels = detector.labels(stream.settings.unknown_objects)
     with ExitStack() as stack:
         video_file = video and stack.enter_context(Video(video))
-        bag = mcap and stack.enter_context(
-            ResultBag(mcap, stream, detector.classes, detector.engine.name)
-        )
+        bag = mcap and stack.enter_context(ResultBag(mcap, stream, labels, detector.engine.name))
         results = playback.results(detector, detect_every)
         for number, pair, frame, result, result_3d, carried in results:
             found = result.detections

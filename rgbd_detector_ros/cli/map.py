@@ -12,6 +12,7 @@ from typer import Argument, Option
 from rgbd_detector_ros.cli import options
 from rgbd_detector_ros.cli.tables import print_table
 from rgbd_detector_ros.errors import InputError
+from rgbd_detector_ros.stream.loading import load_detector
 from rgbd_detector_ros.stream.settings import NODE_SETTINGS, SETTINGS
 
 if TYPE_CHECKING:
@@ -34,7 +35,6 @@ def map_bag(
     overrides: dict[str, object],
 ) -> None:
     """List the objects in a recording, each once, with their places in the map."""
-    from rgbd_detector_ros import Detector
     from rgbd_detector_ros.bags.playback import Playback
     from rgbd_detector_ros.bags.recording import Recording
     from rgbd_detector_ros.drawing.files import save_picture
@@ -55,7 +55,7 @@ def map_bag(
                 f"{bag}: nothing is mapped, since there is no fixed frame; record /tf and "
                 "/tf_static, with map or odom above the camera"
             )
-        detector = Detector.load(**stream.settings.detector_options())
+        detector = load_detector(stream.settings)
         path = [
             view.pose[:3, 3] for _ in playback.results(detector) for view in stream.update_map()
         ]

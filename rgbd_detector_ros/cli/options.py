@@ -20,10 +20,7 @@ Device = Annotated[str, Option(help=SETTINGS["device"].description)]
 Engine = Annotated[str, Option(help=SETTINGS["engine"].description)]
 Precision = Annotated[str, Option(help=SETTINGS["precision"].description)]
 Threads = Annotated[int, Option(min=0, help=SETTINGS["threads"].description)]
-Prompts = Annotated[
-    list[str] | None,
-    Option(help='What to look for, in any English words, with commas: "red mug,drill".'),
-]
+Prompts = Annotated[list[str] | None, Option(help=SETTINGS["prompts"].description)]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
 Recipe = Annotated[
     str, Argument(help="finetune, a shipped model's name, cmac-paper, rja-paper, or a YAML file.")

@@ -260,7 +260,7 @@ class ObjectMap:
                 seen_in=self._updates,
                 fused_in=fused_in,
                 odometer=self._jumps.odometer,
-                evidence=mapped.evidence + scores[index],
+                evidence=mapped.evidence + scores[index] * (seen.names[index] not in view.repeated),
             )
             self._store.put(slot := matches[index][0], updated)
             if mapped.id:

@@ -47,6 +47,8 @@ class View:
     """The camera's name, where there are several."""
     decisive: bool = False
     """No other frame is about to follow, so this one alone adds and removes objects."""
+    repeated: frozenset[str] = frozenset()
+    """Classes whose boxes were carried here from an earlier view. They add no evidence."""
 
     @cached_property
     def up(self) -> np.ndarray:

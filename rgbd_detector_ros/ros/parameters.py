@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
+from typing import Any, TypeAlias
 
 from rcl_interfaces.msg import (
     FloatingPointRange,
@@ -14,15 +14,19 @@ from rcl_interfaces.msg import (
     SetParametersResult,
 )
 from rcl_interfaces.srv import SetParameters, SetParametersAtomically
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
+from rgbd_detector_ros.ros.background import Background
 from rgbd_detector_ros.stream.node_settings import NodeSettings
 from rgbd_detector_ros.stream.parameter_files import unmatched_sections
 from rgbd_detector_ros.stream.settings import SETTINGS, Setting
 
 _TOPIC = Setting("topic", "", "One of the camera's topics.", None, ())
 _Current = Callable[[], NodeSettings]
+_Preloader = Callable[[Mapping[str, object]], Callable[[], None] | None]
+_Request: TypeAlias = "SetParameters.Request | SetParametersAtomically.Request"
 
 _log = logging.getLogger(__name__)
 
@@ -52,37 +56,39 @@ def declare_settings(node: Node, overrides: Mapping[str, Parameter]) -> NodeSett
     return settings
 
 
-def make_requests_atomic(node: Node, settings: _Current) -> None:
-    """Make `set_parameters` apply all of a request or none. rclpy applies what it can."""
+def make_requests_atomic(node: Node, settings: _Current, preloader: _Preloader) -> None:
+    """Make `set_parameters` apply all of a request or none. rclpy applies what it can.
+
+    `preloader` returns any slow work that a request's values need first. That runs in the
+    background, so the node goes on meanwhile, and later requests wait their turn.
+    """
+    background, group = Background(node), MutuallyExclusiveCallbackGroup()
+
+    async def apply(request: _Request) -> SetParametersResult:
+        try:
+            changes = map(Parameter.from_parameter_msg, request.parameters)
+            if preload := preloader({change.name: change.value for change in changes}):
+                await background.run(preload)
+        except Exception as error:  # rclpy would let it end the process
+            return SetParametersResult(successful=False, reason=str(error))
+        return _set_all(node, settings(), request)
+
+    async def on_set(request: _Request, response: Any) -> Any:
+        response.results = [await apply(request)] * len(request.parameters)
+        return response
+
+    async def on_set_atomically(request: _Request, response: Any) -> Any:
+        response.result = await apply(request)
+        return response
+
+    callbacks = {SetParameters: on_set, SetParametersAtomically: on_set_atomically}
     for service in node.services:
-        if service.srv_type is SetParameters:
-            service.callback = partial(_on_set_parameters, node, settings)
-        elif service.srv_type is SetParametersAtomically:
-            service.callback = partial(_on_set_parameters_atomically, node, settings)
+        if service.srv_type in callbacks:
+            service.callback, service.callback_group = callbacks[service.srv_type], group
+            group.add_entity(service)
 
 
-def _on_set_parameters(
-    node: Node, settings: _Current, request: SetParameters.Request, response: SetParameters.Response
-) -> SetParameters.Response:
-    response.results = [_set_all(node, settings(), request)] * len(request.parameters)
-    return response
-
-
-def _on_set_parameters_atomically(
-    node: Node,
-    settings: _Current,
-    request: SetParametersAtomically.Request,
-    response: SetParametersAtomically.Response,
-) -> SetParametersAtomically.Response:
-    response.result = _set_all(node, settings(), request)
-    return response
-
-
-def _set_all(
-    node: Node,
-    settings: NodeSettings,
-    request: SetParameters.Request | SetParametersAtomically.Request,
-) -> SetParametersResult:
+def _set_all(node: Node, settings: NodeSettings, request: _Request) -> SetParametersResult:
     changes, names = [], settings.names()
     for parameter in map(Parameter.from_parameter_msg, request.parameters):
         name = parameter.name

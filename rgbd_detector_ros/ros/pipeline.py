@@ -8,8 +8,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from rgbd_detector_ros.frames.camera import Camera
-from rgbd_detector_ros.inference.detector import Detector
-from rgbd_detector_ros.ros.camera_pipeline import CameraMemory, CameraPipeline, Shared
+from rgbd_detector_ros.ros.camera_pipeline import CameraMemory, CameraPipeline, Search, Shared
 from rgbd_detector_ros.ros.detect_service import DetectService
 from rgbd_detector_ros.ros.map_server import MapServer
 from rgbd_detector_ros.ros.outputs import Outputs
@@ -25,7 +24,7 @@ class Pipeline:
         self,
         node: Node,
         settings: NodeSettings,
-        detector: Detector,
+        searches: Mapping[str, Search],
         calibrations: Mapping[str, Camera | None],
         outputs: Outputs,
         map_server: MapServer,
@@ -38,10 +37,21 @@ class Pipeline:
         self._service = service
         self._tf = TransformListener(node, self._on_transforms)
         self._worker = NewestOnlyWorker("detection")
-        shared = Shared(detector, self._worker, self._tf, outputs, map_server, service.requests)
+        self._owlvit_worker = NewestOnlyWorker("owlvit")
+        shared = Shared(
+            self._worker, self._owlvit_worker, self._tf, outputs, map_server, service.requests
+        )
         self._cameras = {
-            name: CameraPipeline(node, name, settings, calibrations[name], memories[name], shared)
-            for name in settings.cameras
+            name: CameraPipeline(
+                node,
+                name,
+                settings.topics(name),
+                search,
+                calibrations[name],
+                memories[name],
+                shared,
+            )
+            for name, search in searches.items()
         }
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
         self._timers = [
@@ -50,11 +60,11 @@ class Pipeline:
         ]
         service.activate(lambda name, since: self._cameras[name].stream.why_no_result(since))
 
-    def update(self, settings: NodeSettings) -> None:
+    def update(self, settings: NodeSettings, searches: Mapping[str, Search]) -> None:
         """For changes that need no new subscription and no other model."""
         self._settings = settings
         for name, camera in self._cameras.items():
-            camera.stream.settings = settings.of(name)
+            camera.update(searches[name])
 
     def close(self) -> None:
         for timer in self._timers:
@@ -62,6 +72,7 @@ class Pipeline:
         for camera in self._cameras.values():
             camera.stop()
         self._worker.stop()
+        self._owlvit_worker.stop()
         self._tf.close()
         for camera in self._cameras.values():
             camera.delete_markers()

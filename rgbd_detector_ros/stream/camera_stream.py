@@ -35,7 +35,9 @@ if TYPE_CHECKING:  # these import torch, which `bag info` does not need
     from rgbd_detector_ros.geometry.ground import Ground
     from rgbd_detector_ros.inference.detections import Detections
     from rgbd_detector_ros.inference.detector import Detector
+    from rgbd_detector_ros.inference.selection import ScoredBoxes
     from rgbd_detector_ros.inference.stopwatch import Stopwatch
+    from rgbd_detector_ros.inference.workspace import Workspace
 
 _TF_DISCOVERY_S, _RETRY_S = 1.0, 0.05
 _REFUSALS_FOR_ERROR = 3
@@ -79,6 +81,7 @@ class CameraStream:
         transforms: TransformBuffer,
         *,
         calibration: Camera | None = None,
+        workspace: Workspace | None = None,
         depth_required: bool = True,
         follower: Follower | None = None,
         infos: dict[str, Any] | None = None,
@@ -94,6 +97,8 @@ class CameraStream:
         Streams that share an `object_map` need different names.
         """
         self.transforms = transforms
+        self.workspace = workspace
+        """From `load_workspace`. It may be replaced at any time."""
         self.health = Health(clock, name=name) if live else Health(clock, math.inf, name)
         self.receiver = ImageReceiver(
             settings, self.health, clock, live, depth_required, {} if infos is None else infos
@@ -171,20 +176,41 @@ class CameraStream:
         )
 
     def detect(
-        self, detector: Detector, observation: Observation, stopwatch: Stopwatch | None = None
+        self,
+        detector: Detector,
+        observation: Observation,
+        stopwatch: Stopwatch | None = None,
+        *,
+        settings: Settings | None = None,
+        owlvit: bool | ScoredBoxes = True,
     ) -> Detections:
-        settings = self.settings
-        return self._follower.detect(
+        """The objects in the workspace. `owlvit` is as in `Detector.detect_frame`.
+
+        Give `settings` where another thread may replace them together with the detector.
+        """
+        settings, workspace = settings or self.settings, self.workspace
+        found = self._follower.detect(
             detector,
             observation,
             camera_height=settings.camera_height,
             score_threshold=settings.score_threshold,
             classes=settings.classes,
+            unknown_objects=settings.unknown_objects,
+            owlvit=owlvit,
             stopwatch=stopwatch,
         )
+        return workspace.filter(found) if workspace else found
 
-    def track(self, observation: CameraObservation, found: Detections) -> Stamped:
-        """The detections with track ids, in the optical frame. They are also queued for 3D."""
+    def track(
+        self,
+        observation: CameraObservation,
+        found: Detections,
+        repeated: frozenset[str] = frozenset(),
+    ) -> Stamped:
+        """The detections with track ids, in the optical frame. They are also queued for 3D.
+
+        `repeated` names the classes whose boxes were carried from an earlier frame.
+        """
         measured, found = found, self._follower.merge(observation, found)
         result = observation.stamped(found)
         if (flow := self._flow_of(observation)) is not None:
@@ -200,7 +226,9 @@ class CameraStream:
                 self.health.tick("3D")
             if self._map_feed is not None:  # it has its own way to smooth boxes
                 unsmoothed = replace(measured, ids=found.ids)
-                self._map_feed.add(observation, unsmoothed, self.settings, self._tf_deadline())
+                self._map_feed.add(
+                    observation, unsmoothed, self.settings, self._tf_deadline(), repeated
+                )
         return result
 
     def carry(self, observation: CameraObservation) -> Stamped | None:

@@ -27,6 +27,7 @@ class _Waiting(NamedTuple):
     found: Detections
     settings: Settings
     deadline: float
+    repeated: frozenset[str]
 
 
 class MapFeed:
@@ -42,10 +43,15 @@ class MapFeed:
         self._queue: deque[_Waiting] = deque()
 
     def add(
-        self, observation: Observation, found: Detections, settings: Settings, deadline: float
+        self,
+        observation: Observation,
+        found: Detections,
+        settings: Settings,
+        deadline: float,
+        repeated: frozenset[str] = frozenset(),
     ) -> None:
-        """The observation must have depth."""
-        self._queue.append(_Waiting(observation, found, settings, deadline))
+        """The observation must have depth. `repeated` is as in `View`."""
+        self._queue.append(_Waiting(observation, found, settings, deadline, repeated))
 
     def flush(self, now: float) -> list[View]:
         """Map and return the results that TF can place, in order. Overdue ones are dropped."""
@@ -106,6 +112,7 @@ class MapFeed:
             odometry,
             self._camera,
             decisive=waiting.settings.on_request,
+            repeated=waiting.repeated,
         )
 
     def _report_idle(self, cause: str, settings: Settings) -> None:

@@ -7,7 +7,7 @@ The node's parameters, the launch arguments and the command options are derived 
 from __future__ import annotations
 
 import os
-import re
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, NamedTuple
@@ -21,12 +21,14 @@ INPUT_SETTINGS = frozenset(
     {"camera_file", "use_depth", "max_skew", "depth_time_offset", "image_transport"}
 )
 """Changing one of these subscribes again. All other settings are read for each frame."""
+WORKSPACE_SETTINGS = frozenset({"ignore_mask", "min_depth", "max_depth"})
+"""The arguments of `Workspace.load`."""
 _WHOLE_NODE = frozenset({"cameras", "request_timeout", "map_file", "publish_tf", "autostart"})
 NODE_SETTINGS = _WHOLE_NODE | {"image_transport", "on_request"}
 """These mean nothing for a bag. Every other setting is an option of `detect`."""
-SHARED_SETTINGS = _WHOLE_NODE | DETECTOR_SETTINGS
+SHARED_SETTINGS = _WHOLE_NODE | DETECTOR_SETTINGS | {"prompts"}
 """These hold for all cameras. Each camera may have its own value of every other setting."""
-_PATHS = ("model", "camera_file", "map_file")
+_PATHS = ("model", "camera_file", "ignore_mask", "map_file")
 
 
 def _setting(
@@ -47,6 +49,17 @@ class Settings:
     score_threshold: float = _setting(SCORE_THRESHOLD, "The lowest score to report.", (0, 1))
     classes: tuple[str, ...] = _setting(
         (), "The classes to report, separated by commas; empty for the model's default ones."
+    )
+    prompts: tuple[str, ...] = _setting(
+        (), 'What to look for, in any English words, with commas: "red mug,drill".'
+    )
+    unknown_objects: bool = _setting(
+        False, "true also reports things without a class on a floor or a table, as object."
+    )
+    ignore_mask: str = _setting("", "An image that is white where no object is to be reported.")
+    min_depth: float = _setting(0.0, "Objects nearer than so many metres are left out.", (0, 1000))
+    max_depth: float = _setting(
+        0.0, "Objects farther than so many metres are left out; 0 for no limit.", (0, 1000)
     )
     max_rate: float = _setting(
         0.0, "The most frames to detect in per second; 0 for no limit.", (0, 1000)
@@ -170,5 +183,6 @@ def _split_names(value: object) -> object:
     texts = [value] if isinstance(value, str) else value
     if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
         return value
-    names = re.split(r"""[][,'"]""", ",".join(texts))
-    return tuple(name.strip() for name in names if name.strip())
+    # Only at a name's ends, since a prompt may have an apostrophe.
+    names = (name.strip(string.whitespace + "[]'\"") for name in ",".join(texts).split(","))
+    return tuple(filter(None, names))

@@ -79,14 +79,15 @@ def test_the_tutorial_ends_with_the_node_publishing_the_new_class(sample, tmp_pa
 
     for line in re.findall(r"^    rgbd-detector (.*)", TUTORIAL, re.MULTILINE):
         words = shlex.split(line)
-        if words[0] == "teach":  # no later step uses its result, and it has tests of its own
-            assert Path(words[2]).is_file()
-            continue
+        if words[0] == "teach":  # the tutorial's box is for the reader's own picture
+            left, top, width, height = _scene(sample, 0)[1]
+            words[words.index("--box") + 1] = f"{left},{top},{left + width},{top + height}"
         for name in EXPORTS.keys() & words:
             _export_from_cvat(sample, name, EXPORTS[name])
         uses_model = words[0] in ("detect", "label", "train")
         command = [*words, "--model=cmac-fast"] if uses_model else words
         assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
+    assert Path("drill.safetensors").is_file()
     report = Path("report/index.html").read_text()
     assert f"Frames used: {FRAMES}. Reviewed boxes: {FRAMES}." in report
     assert "<b>100.0</b>AP50<" in report
