@@ -128,7 +128,8 @@ class Detector:
     def with_prompts(self, prompts: Iterable[str]) -> Detector:
         """A detector with other prompts, which shares the networks. This one does not change."""
         other = copy.copy(self)
-        other.set_prompts(prompts)
+        with self._prompts_lock:
+            other.prompts = self._router.prompt_set(prompts, "auto", self._owlvit.load)
         return other
 
     def needs_owlvit(self, classes: Iterable[str] = ()) -> bool:

@@ -219,6 +219,8 @@ class DetectorNode(LifecycleNode):
 
         self._configured = _Configured(searches, calibrations, outputs, map_server)
         outputs.publish_labels(self._configured.shared.labels, settings.shared.score_threshold)
+        if "prompts" in changed and not changed & DETECTOR_SETTINGS:  # `load` has logged them
+            _log.info("%s", detector.prompts or "no prompts: reporting the model's classes")
         if self._pipeline is None:
             return
         if resubscribe or changed & (DETECTOR_SETTINGS | INPUT_SETTINGS):

@@ -1,6 +1,7 @@
 """`prompts` and the workspace over real DDS, with OWL-ViT itself answering `wheel`."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tf2_msgs.msg import TFMessage
 from rgbd_detector_ros.messages.points import POINT
 from rgbd_detector_ros.ros.outputs import LATCHED
 from rgbd_detector_ros.testing.fake_camera import OPTICAL_FRAME, camera_messages
+from rgbd_detector_ros.tracking.tracker import MAX_AGE_S
 
 BOTH = {"motorcycle", "wheel"}
 
@@ -27,7 +29,7 @@ def node(start_detector, sample, link):
         publisher.publish(TFMessage(transforms=[level]))
         harness.wait_for_node()
         messages = camera_messages(*sample)
-        harness.node.create_timer(0.3, lambda: harness.send(*messages))
+        harness.node.create_timer(0.5, lambda: harness.send(*messages))
         yield harness
 
 
@@ -77,8 +79,10 @@ def test_owlvits_objects_are_in_every_message_with_ids_masks_points_and_the_map(
         {d.id for d, name in zip(m.detections, names(m), strict=True) if name == "wheel"}
         for m in messages
     ]
-    assert wheels[0]
-    assert all(ids == wheels[0] for ids in wheels)
+    assert all(wheels)
+    # On a starved computer, frames may be further apart than any track lives.
+    for gap, (before, after) in zip(np.diff(stamps) / 1e9, pairwise(wheels), strict=True):
+        assert after == before or gap > MAX_AGE_S
     assert {0, 1, 255} == set(node.heard["segmentation"][-1].data)
     assert {0, 1} == set(np.frombuffer(node.heard["points"][-1].data, POINT)["label"])
 
@@ -88,7 +92,7 @@ def test_owlvits_objects_are_in_every_message_with_ids_masks_points_and_the_map(
     [
         ("prompts", "drill,?!", "is not a word"),
         ("prompts", 3, "prompts is 3"),
-        ("prompts", "chair", "no class wheel among the prompts"),
+        ("prompts", "chair", "no class motorcycle, wheel among the prompts"),
         ("ignore_mask", "/missing.png", "no such file"),
     ],
 )
