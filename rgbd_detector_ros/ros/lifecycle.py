@@ -209,9 +209,8 @@ class DetectorNode(LifecycleNode):
             detector = _load(settings.shared)
         elif "prompts" in changed:
             prompts = settings.shared.prompts
-            detector = self._preloaded.pop((detector, prompts), None) or detector.with_prompts(
-                prompts
-            )
+            preloaded = self._preloaded.get((detector, prompts))
+            detector = preloaded or detector.with_prompts(prompts)
         searches = _searches(detector, settings, searches)
         if "map_file" in changed:
             map_server.use_file(settings.shared.map_file)
