@@ -79,9 +79,8 @@ def test_the_tutorial_ends_with_the_node_publishing_the_new_class(sample, tmp_pa
 
     for line in re.findall(r"^    rgbd-detector (.*)", TUTORIAL, re.MULTILINE):
         words = shlex.split(line)
-        if words[0] == "teach":  # the tutorial's box is for the reader's own picture
-            left, top, width, height = _scene(sample, 0)[1]
-            words[words.index("--box") + 1] = f"{left},{top},{left + width},{top + height}"
+        if words[0] == "teach":  # the motorbike stands in, since a flat polygon gets no proposal
+            words[words.index("--box") + 1] = "55,40,345,227"
         for name in EXPORTS.keys() & words:
             _export_from_cvat(sample, name, EXPORTS[name])
         uses_model = words[0] in ("detect", "label", "train")
