@@ -255,15 +255,21 @@ class ObjectMap:
             else:
                 shape, fused_in = mapped.shape, mapped.fused_in
             votes = summed_votes(mapped.votes, {seen.names[index]: (1, scores[index])})
+            position, axes, size, points, weights, sight = shape
             updated = MapObject(
                 mapped.id,
                 votes,
-                *shape,
+                position,
+                axes,
+                size,
+                points,
+                weights,
+                sight,
                 track=seen.tracks[index],
                 seen_in=self._updates,
                 fused_in=fused_in,
                 odometer=self._jumps.odometer,
-                evidence=mapped.evidence + scores[index],
+                evidence=mapped.evidence + scores[index] * (seen.names[index] not in view.repeated),
             )
             self._store.put(slot := matches[index][0], updated)
             if mapped.id:

@@ -79,14 +79,14 @@ def test_the_tutorial_ends_with_the_node_publishing_the_new_class(sample, tmp_pa
 
     for line in re.findall(r"^    rgbd-detector (.*)", TUTORIAL, re.MULTILINE):
         words = shlex.split(line)
-        if words[0] == "teach":  # no later step uses its result, and it has tests of its own
-            assert Path(words[2]).is_file()
-            continue
+        if words[0] == "teach":  # the motorbike stands in, since a flat polygon gets no proposal
+            words[words.index("--box") + 1] = "55,40,345,227"
         for name in EXPORTS.keys() & words:
             _export_from_cvat(sample, name, EXPORTS[name])
         uses_model = words[0] in ("detect", "label", "train")
         command = [*words, "--model=cmac-fast"] if uses_model else words
         assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
+    assert Path("drill.safetensors").is_file()
     report = Path("report/index.html").read_text()
     assert f"Frames used: {FRAMES}. Reviewed boxes: {FRAMES}." in report
     assert "<b>100.0</b>AP50<" in report
