@@ -312,9 +312,10 @@ class Detector:
         neighbours: np.ndarray,
     ) -> Detections:
         """Give masks and 3D to boxes in pixels. `neighbours` are the boxes of all objects."""
-        frame, ground, inputs, stopwatch, _ = prepared
+        frame, ground, inputs, stopwatch, asked = prepared
         features = outputs.get("mask_features", blank_features(self.architecture))
-        labels = segmenter_labels(names, self._segmenter_classes)
+        words = dict(zip(asked.names, asked.words, strict=True))
+        labels = segmenter_labels(map(words.get, names, names), self._segmenter_classes)
         prompts = make_prompts(frame, ground, inputs, boxes, labels, neighbours, features)
         with self._segmenter_lock:
             logits = self.engine.segment(prompts)

@@ -85,6 +85,7 @@ class Pipeline:
         for camera in self._cameras.values():
             camera.check()
         self._service.respond()
+        self._tf.skips_objects |= self._settings.shared.publish_tf
         self._map_server.poll(self._tf.topic if self._settings.shared.publish_tf else None)
 
     def _diagnose(self) -> None:

@@ -32,6 +32,8 @@ class TransformListener:
         self._node = node
         self.topic = "/tf"
         """Where the robot's TF is."""
+        self.skips_objects = False
+        """Set once the map's frames are published: they come back, and would be kept for good."""
         self._links: dict[str, StaticLink] = {}
         self._broadcasting = threading.Lock()
         self._broadcasters: dict[str, Publisher] = {}
@@ -41,10 +43,9 @@ class TransformListener:
         def receive(prefix: str, static: bool, message: TFMessage) -> None:
             if not prefix:
                 self.topic = "tf"
-            # Our own frames come back here, and the buffer would keep each of them for good.
-            links = (
-                link for link in message.transforms if not own_frame.fullmatch(link.child_frame_id)
-            )
+            links = message.transforms
+            if self.skips_objects:
+                links = [link for link in links if not own_frame.fullmatch(link.child_frame_id)]
             self.buffer.add(links, static)
             on_transforms()
 
