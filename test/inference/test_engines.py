@@ -59,7 +59,7 @@ def test_openvino_gives_pytorchs_raw_tensors(model, reference, sample):
 def test_every_engine_gives_the_same_masks(detector, reference, sample, count):
     random = np.random.default_rng(0)
     boxes = np.sort(random.uniform(0, 500, (count, 2, 2)), 1).reshape(-1, 4)
-    frame, ground, inputs, _ = detector.preprocess(Frame(*sample))
+    frame, ground, inputs, *_ = detector.preprocess(Frame(*sample))
     features = random.normal(size=blank_features(detector.architecture).shape).astype(np.float32)
     prompts = make_prompts(
         frame, ground, inputs, boxes, random.integers(30, size=count), boxes, features
@@ -78,7 +78,7 @@ def test_the_segmenter_never_reads_a_value_or_a_host_tensor():
 def test_reduced_precision_finds_the_same_objects(model, reference, sample, precision, tolerance):
     reduced, classes = Detector.load(model, "cpu", precision=precision), reference.classes
     found = reduced.detect(*sample, 0.05, classes=classes)
-    assert_same_objects(reference.detect(*sample, 0.35, classes=classes), found, tolerance)
+    assert_same_objects(reference.detect(*sample, classes=classes), found, tolerance)
 
 
 @pytest.mark.parametrize("model", ["cmac-fast"], indirect=True)  # fp16 is slow on a CPU
@@ -86,7 +86,7 @@ def test_half_precision_finds_the_same_objects(model, reference, sample):
     weights = Weights.load(model)
     half = TorchEngine(weights.build(), reference.architecture, torch.device("cpu"), "fp16")
     found = Detector(weights.description, half).detect(*sample, score_threshold=0.05)
-    assert_same_objects(reference.detect(*sample), found, 0.02)
+    assert_same_objects(reference.detect(*sample, 0.25), found, 0.02)
 
 
 @pytest.mark.parametrize("additions", [(), (2, 1)])
