@@ -134,7 +134,11 @@ def test_a_missing_target_frame_gives_no_positions(detect, sample, tmp_path, cap
     assert "TF does not connect optical to map" in caplog.text
 
 
-def test_a_camera_on_its_side_gives_the_upright_detections(detect, sample, tmp_path):
+def test_a_camera_on_its_side_gives_the_upright_detections(
+    detect, detector, sample, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Detector, "load", lambda **_: detector)  # the fast one finds no box
+
     def bag(name, degrees):
         frame = Orientation.clockwise(-degrees % 360).of_frame(Frame(*sample))
         rotation = PITCHED * OPTICAL * Rotation.from_euler("z", degrees, degrees=True)
@@ -142,8 +146,8 @@ def test_a_camera_on_its_side_gives_the_upright_detections(detect, sample, tmp_p
         return record(tmp_path / name, mount, *images((frame.rgb, frame.depth, frame.camera)))
 
     upright, on_side = bag("upright", 0), bag("on side", 90)
-    expected = detect(upright, "--target-frame", "base_link")[0]
-    line = detect(on_side, "--target-frame", "base_link")[0]
+    options = ("--target-frame", "base_link", "--classes", "motorbike,box")
+    expected, line = detect(upright, *options)[0], detect(on_side, *options)[0]
     assert line["detections"][0]["class"] == expected["detections"][0]["class"]
     # The motorbike's outline varies with resampling, so the positions of a box are compared.
     box = next(entry for entry in expected["detections"] if entry["class"] == "box")

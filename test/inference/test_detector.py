@@ -1,5 +1,4 @@
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import combinations
 
 import cv2
@@ -8,13 +7,12 @@ import pytest
 import torch
 
 from rgbd_detector_ros import Camera, Detector, Frame, InputError
-from rgbd_detector_ros.inference.engines import create_engine
-from rgbd_detector_ros.inference.weights import Description, Weights
+from rgbd_detector_ros.inference.weights import Description
 from rgbd_detector_ros.networks.boxes import iou
 
 
 def test_finds_the_boxes_on_the_garage_shelf(detector, sample):
-    found = detector.detect(*sample, 0.3, classes=["Box"])  # a weak class, and off by default
+    found = detector.detect(*sample, classes=["Box"])
     assert set(found.class_names) == {"box"}
     assert np.all(found.boxes[:, 0] > 480)
     assert np.all((found.positions[:, 2] > 3) & (found.positions[:, 2] < 5))
@@ -133,21 +131,8 @@ def test_bad_input_is_refused(detector, sample):
             detector.detect(*arguments, **options)
 
 
-@pytest.fixture(scope="module")
-def unmerged():
-    """cmac without token merging, in which one grey level can decide which patches merge."""
-    weights = Weights.load("cmac")
-    architecture = weights.description.architecture.model_copy(update={"merged_share": 0})
-    description = weights.description.model_copy(update={"architecture": architecture})
-    return Detector(
-        description,
-        create_engine(replace(weights, description=description), "cpu", "torch", "fp32", 0),
-    )
-
-
 @pytest.mark.parametrize("rotation", [90, 180, 270])
-def test_a_rotated_camera_gives_the_upright_result_mapped_back(unmerged, sample, rotation):
-    detector = unmerged
+def test_a_rotated_camera_gives_the_upright_result_mapped_back(detector, sample, rotation):
     rgb, depth, camera = sample
     expected = detector.detect(*sample)
     boxes, positions, up = expected.boxes, expected.positions, expected.ground.up

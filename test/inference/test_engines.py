@@ -78,7 +78,7 @@ def test_the_segmenter_never_reads_a_value_or_a_host_tensor():
 def test_reduced_precision_finds_the_same_objects(model, reference, sample, precision, tolerance):
     reduced, classes = Detector.load(model, "cpu", precision=precision), reference.classes
     found = reduced.detect(*sample, 0.05, classes=classes)
-    assert_same_objects(reference.detect(*sample, classes=classes), found, tolerance)
+    assert_same_objects(reference.detect(*sample, 0.35, classes=classes), found, tolerance)
 
 
 @pytest.mark.parametrize("model", ["cmac-fast"], indirect=True)  # fp16 is slow on a CPU

@@ -72,11 +72,9 @@ def test_onnx_runtime_gives_pytorchs_tensors_from_the_file_alone(name, sample, t
         assert [output.name for output in session.get_outputs()] == [*expected, "masks"]
         masks = outputs.pop()
         for ours, theirs in zip(outputs, expected.values(), strict=True):
-            # Near ties may reorder the weakest proposals.
-            columns = slice(
-                8 if ours is outputs[-1] else None
-            )  # RJA's edges have a column per proposal
-            np.testing.assert_allclose(ours[0, :8, columns], theirs[0, :8, columns], atol=2e-3)
+            # Near ties may reorder the weakest proposals, and RJA's edges have a column for each.
+            first = (0, slice(8), slice(8 if ours is outputs[-1] else None))[: ours.ndim]
+            np.testing.assert_allclose(ours[first], theirs[first], atol=2e-3)
 
         # The graph samples its own, smaller images, so its masks are close to the detector's.
         prepared = detector.preprocess(Frame(rgb, *(sample[1:] if architecture.depth else ())))
@@ -140,6 +138,7 @@ def test_prompts_are_the_files_classes_and_owlvit_comes_with_them(sample, monkey
     boxes, scores, masks = session.run(["boxes", "scores", "masks"], feed)
     assert boxes.shape[1] == masks.shape[1] == whole["boxes"].shape[1]
     expected = network(*map(torch.from_numpy, feed.values()))["scores"]
-    np.testing.assert_allclose(scores.max(1), expected.amax(1), rtol=0.02)
+    # One layer finds nothing, and ONNX Runtime's sigmoid has steps of 6e-8 near zero.
+    np.testing.assert_allclose(scores.max(1), expected.amax(1), rtol=0.02, atol=1e-7)
     with pytest.raises(InputError, match="leave one out"):
         export_onnx(weights, 2, words)

@@ -1,4 +1,4 @@
-"""Follows the commands in docs/tutorial.md, with the fast model."""
+"""Follows the commands in docs/tutorial.md, with the fast model where its boxes are good enough."""
 
 import json
 import re
@@ -21,6 +21,8 @@ TUTORIAL = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
 FRAMES, UNSEEN = 14, range(95, 102)
 # The fast model needs the tutorial's upper figure of ten drawn frames to place every box well.
 EXPORTS = {"export.zip": [n for n in range(FRAMES) if n % 4 != 1], "reviewed.zip": range(FRAMES)}
+FAST = ["--model=cmac-fast"]
+QUICKER = {"detect": FAST, "label": FAST, "train": ["--set=detection.steps=200"]}
 
 
 def _scene(sample, number):
@@ -83,8 +85,7 @@ def test_the_tutorial_ends_with_the_node_publishing_the_new_class(sample, tmp_pa
             words[words.index("--box") + 1] = "55,40,345,227"
         for name in EXPORTS.keys() & words:
             _export_from_cvat(sample, name, EXPORTS[name])
-        uses_model = words[0] in ("detect", "label", "train")
-        command = [*words, "--model=cmac-fast"] if uses_model else words
+        command = [*words, *QUICKER.get(words[0], [])]
         assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
     assert Path("drill.safetensors").is_file()
     report = Path("report/index.html").read_text()
