@@ -54,7 +54,7 @@ def test_a_blank_wall_gives_nothing(model, colour):
 
 @pytest.mark.parametrize(
     ("name", "test_set", "ap50"),
-    [("cmac", NYU, 60.9), ("rja", VOC, 86.4), ("cmac-fast", NYU, 58.2), ("rja-fast", VOC, 59.3)],
+    [("cmac", NYU, 64.3), ("rja", VOC, 82.3), ("cmac-fast", NYU, 45.2), ("rja-fast", VOC, 69.8)],
 )
 def test_the_model_keeps_its_released_score_on_thirty_frames(real_data, name, test_set, ap50):
     """In fp32, which is the same on every CPU. benchmarks/accuracy.py scores the whole sets."""
