@@ -139,8 +139,8 @@ class DetectorNode(LifecycleNode):
 
     def _deactivate(self) -> None:
         self._stop_pipeline()
-        self._detect_service.deactivate()
         if self._configured is not None:
+            self._detect_service.deactivate()
             self._configured.map_server.save_changes()
             self._configured.map_server.publish()
         if self._bond is not None:
