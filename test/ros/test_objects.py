@@ -221,7 +221,7 @@ def test_without_requests_the_map_fills_by_itself_and_is_saved_on_exit(node, sam
     node.wait_for_node()
     assert node.set("on_request", False).successful
     messages = camera_messages(*sample)
-    node.play(messages, lambda: node.heard["objects"][-1].detections, rate=5)
+    node.play(messages, lambda: any(one.detections for one in node.heard["objects"][-1:]), rate=5)
     assert request(node, messages)[0]["objects"]
     node.process.terminate()
     assert node.process.wait(60) == 0
