@@ -81,8 +81,8 @@ def plot(milliseconds: dict[str, float], path: Path) -> None:
                 axes.axvline(time_ms, color="0.6", linestyle=style, zorder=0)
                 text = {"rotation": 90, "ha": side, "color": "0.35", "fontsize": 8}
                 axes.annotate(name, (time_ms, 2), (shift, 0), "data", "offset points", **text)
-        ticks = (20, 50, 100, 200, 500, 1000)
-        axes.set(xscale="log", xlim=(20, 1000), ylim=(0, 100), xlabel="ms per frame")
+        ticks = (10, 20, 50, 100, 200, 500, 1000)
+        axes.set(xscale="log", xlim=(10, 1000), ylim=(0, 100), xlabel="ms per frame")
         axes.set(xticks=ticks, xticklabels=ticks, ylabel=f"AP50 on {test_set}")
         axes.minorticks_off()
     figure.savefig(path, metadata={"Date": None})
