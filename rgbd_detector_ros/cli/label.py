@@ -53,7 +53,8 @@ def label(
     if not propose and (teacher or score_threshold is not None or model != MODEL):
         _log.warning("--teacher, --model and --score-threshold have no effect with --no-propose")
 
-    words = options.names(classes) + options.prompt_names(prompts)
+    asked = options.prompt_names(prompts)
+    words = options.names(classes) + asked
     store = LabelStore(data)
     if export:
         _import(store, export, reviewed)
@@ -70,7 +71,7 @@ def label(
         from rgbd_detector_training.labelling import proposing
 
         with exit_on_ctrl_c():
-            if teacher or options.prompt_names(prompts):
+            if teacher or asked:
                 way: Way = "owlvit" if teacher else "auto"
                 words = words or [*all_names()]
                 proposing.propose_by_prompts(store, model, words, way, score_threshold, device)
