@@ -28,9 +28,7 @@ class ProposalMasks(nn.Module):
         self.segmenter = segmenter
         architecture = description.architecture
         sides = torch.tensor([architecture.colour_size])
-        ignored = (*description.off_by_default, *description.taught_classes)
-        on = [name not in ignored for name in description.classes]
-        self.on_by_default = nn.Buffer(torch.tensor(on).float())
+        self.occluders = nn.Buffer(torch.tensor(description.occluders).float())
         self.labels = nn.Buffer(
             torch.from_numpy(segmenter_labels(description.classes, segmenter.classes))
         )
@@ -56,7 +54,7 @@ class ProposalMasks(nn.Module):
             points = self._points(boxes[0], depth[0], intrinsics[0])[None]
             angles = depth.shape[2] / intrinsics[:, :1], depth.shape[1] / intrinsics[:, 1:2]
             view = torch.cat([up, camera_height[:, None], *angles], 1)
-        best, classes = (outputs["scores"] * self.on_by_default).topk(1, 2)
+        best, classes = (outputs["scores"] * self.occluders).topk(1, 2)
         labels = self.labels.index_select(0, classes.flatten())[None]
         neighbours = self._neighbours(boxes, best[..., 0])
         return outputs | {

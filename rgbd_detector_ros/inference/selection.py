@@ -29,7 +29,7 @@ class ScoredBoxes(NamedTuple):
     scores: np.ndarray
     names: np.ndarray
 
-    def select(self, rows: np.ndarray) -> ScoredBoxes:
+    def select(self, rows: np.ndarray | slice) -> ScoredBoxes:
         return ScoredBoxes(*(column[rows] for column in self))
 
 
@@ -52,6 +52,7 @@ class Selector:
         self._classes = description.classes
         self._on_by_default = ~np.isin(self._classes, description.off_by_default)
         self._taught = np.isin(self._classes, description.taught_classes)
+        self._occluders = np.array(description.occluders)
 
     def wanted(self, prompts: PromptSet, names: Iterable[str]) -> np.ndarray:
         """Which of the prompts, or without any of the model's classes, these names choose."""
@@ -90,8 +91,7 @@ class Selector:
         boxes = letterbox.boxes_to_pixels(outputs["boxes"])
         lowest = NEIGHBOUR_SCORE if prompts else min(threshold, NEIGHBOUR_SCORE)
         nms = _nms(boxes, outputs["scores"], lowest)
-        occluders = self._on_by_default & ~self._taught  # teaching changes no other class's mask
-        neighbours = boxes[nms.select(NEIGHBOUR_SCORE, occluders).proposals]
+        neighbours = boxes[nms.select(NEIGHBOUR_SCORE, self._occluders).proposals]
         if prompts:
             names = [name for name in compress(prompts.names, wanted) if name in prompts.by_model]
             scores = np.zeros((len(boxes), len(names)), np.float32)
@@ -102,7 +102,9 @@ class Selector:
         else:
             rows, labels, scores = nms.select(threshold, wanted, self._taught)
             found = ScoredBoxes(boxes[rows], scores, np.array(self._classes)[labels])
-        attention = _attention(outputs, rows, letterbox)
+        # A low threshold leaves many more, best first, and each would cost an attention map.
+        found = found.select(slice(MAX_DETECTIONS))
+        attention = _attention(outputs, rows[:MAX_DETECTIONS], letterbox)
         if len(by_owlvit.scores):
             asked = np.isin(by_owlvit.names, self.for_owlvit(prompts, classes))
             more = by_owlvit.select(asked & (by_owlvit.scores >= threshold))

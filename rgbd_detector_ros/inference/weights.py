@@ -50,6 +50,12 @@ class Description(BaseModel):
         taught = self.architecture.taught
         return tuple(name for name, column in self.columns.items() if column in taught)
 
+    @property
+    def occluders(self) -> list[bool]:
+        """Whether each class's boxes shape other masks. Teaching must change no other class."""
+        ignored = {*self.off_by_default, *self.taught_classes}
+        return [name not in ignored for name in self.classes]
+
 
 @dataclass(frozen=True, eq=False)
 class Weights:
